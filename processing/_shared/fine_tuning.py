@@ -7,6 +7,7 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Measures
 from turnloom._core.options import option
 from turnloom.processing._shared.conversations import ConversationRecipe
+from turnloom.processing._shared.graphs import graph_columns
 from turnloom.processing._shared.sequences import Sequences
 
 
@@ -29,6 +30,14 @@ class FineTuningRecipe(ConversationRecipe):
     style: Literal["mpc-bert", "transformers"] = option(
         "mpc-bert", "The column names of MPC-BERT's fine-tuning code, or those of transformers."
     )
+    graph: bool = option(
+        False, "Add GIFT's reply graph: the edge from each turn to each token, and the turns' lengths."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.graph:
+            object.__setattr__(self, "needs", (*self.needs, "reply_to"))
 
     @property
     def _names(self) -> InputNames:
@@ -36,6 +45,9 @@ class FineTuningRecipe(ConversationRecipe):
 
     def _input_columns(self) -> list[Column]:
         return self._sequence_columns(*self._names[:4])
+
+    def _graph_columns(self) -> list[Column]:
+        return graph_columns(self.max_utr_num, self.max_seq_length) if self.graph else []
 
     def _inputs(self, view: Sequences) -> Batch:
         return dict(zip(self._names[:4], view.matrices, strict=True))

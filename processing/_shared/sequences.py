@@ -159,3 +159,10 @@ def turn_by_turn(turns: Turns, width: int, cls: int, sep: int, pad: int, keys: A
     positions = sequences.add_turns(context, opener=cls) + sequences.add_turns(response, opener=cls)
     sequences.add_token(sep, speaker=turns.last_speaker)
     return sequences, positions, was_cut
+
+
+def turn_ends(starts: Array, last: Array, lengths: Array) -> Array:
+    """Where each turn of `turn_by_turn` ends. The last one has the SEP."""
+    ends = np.roll(starts, -1, axis=1)
+    ends[np.arange(len(ends)), last] = lengths
+    return ends

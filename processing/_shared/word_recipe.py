@@ -22,6 +22,7 @@ from turnloom.processing._shared.vocabulary import RESERVED, Vocabulary, count_w
 from turnloom.processing._shared.word_files import Vectors, read_word_list
 from turnloom.processing.toolkit.inputs import batches, lists, read_numbers, read_texts, refuse
 from turnloom.processing.toolkit.recipe import Recipe, Resource, Row, SideFiles
+from turnloom.processing.toolkit.rules import Rules, response_rules
 
 VOCABULARY_FILE = "vocabulary.txt"
 
@@ -175,6 +176,10 @@ class WordRecipe(Recipe):
             "words of a response": (response_lengths, self._limits.words),
         }
         return Measures(lengths, {"label": (labels, ("false", "true"))})
+
+    def _rules(self, batch: Batch) -> dict[str, Rules]:
+        *_, response_lengths, labels = (batch[name] for name in self._names)
+        return {"response": response_rules(response_lengths, labels, batch["group"])}
 
     @cached_property
     def _vectors(self) -> Vectors | None:

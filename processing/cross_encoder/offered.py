@@ -1,7 +1,7 @@
 """The candidates that a corpus offers, a row each, from plain conversations and from grounded dialogues alike.
 
-Beside `utterances` and `speakers`, a row has its `label`, its `index`, the number of its `context`, `has_reply`, and
-`has_own`, which says that its context needs no drawn negatives.
+Beside `utterances`, `speakers` and any `reply_to`, a row has its `label`, its `index`, the number of its `context`,
+`has_reply`, and `has_own`, which says that its context needs no drawn negatives.
 """
 
 from dataclasses import replace
@@ -54,6 +54,7 @@ def _of_plain(batch: pa.Table, split: InputSplit, wants_negatives: bool) -> pa.T
         {
             "utterances": nest(utterances, turns.offsets),
             "speakers": read_numbers(batch, "speakers", 1).to_arrow(),
+            **({"reply_to": read_numbers(batch, "reply_to", 1).to_arrow()} if "reply_to" in batch.column_names else {}),
             "label": np.where(is_judged, labels, 1),
             "context": contexts,
             **({"thread": numbered_by(batch, "thread", "group")} if has_threads else {}),
@@ -89,10 +90,12 @@ def _of_rounds(batch: pa.Table, split: InputSplit) -> pa.Table:
     dialogues = numbers(batch["index"])[rounds.dialogue[which]]
     contexts = dialogues * _STRIDE + rounds.number[which]
     is_false = (response_labels(batch, split) == 0)[rounds.dialogue] & rounds.is_last
+    links = {"reply_to": replace(turns, values=turns.places - 1).to_arrow()} if "reply_to" in batch.column_names else {}
     return pa.table(
         {
             "utterances": nest(said.take(turns.values), turns.offsets),
             "speakers": replace(turns, values=1 + turns.places % 2).to_arrow(),
+            **links,
             "label": ((responses.places == 0) & ~is_false[which]).astype(np.int64),
             "context": contexts,
             "thread": dialogues,

@@ -7,25 +7,29 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
-from turnloom._core.counts import skipped, truncated
+from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Description, Measures
 from turnloom._core.options import option
-from turnloom._core.ragged import Ragged, numbers
-from turnloom.errors import InputError
+from turnloom._core.ragged import Array, Ragged, numbers
+from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
+from turnloom.processing._shared.graphs import graph_of
 from turnloom.processing._shared.labels import judges_responses
-from turnloom.processing._shared.sequences import Sequences, truncate
+from turnloom.processing._shared.sequences import Sequences, Turns, truncate
+from turnloom.processing.cross_encoder.hard import HardNegatives
 from turnloom.processing.cross_encoder.offered import offered_rows
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.negatives import Negatives
 from turnloom.processing.toolkit.recipe import Row
+from turnloom.processing.toolkit.rules import Rules, response_rules
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair
 
 
 class _Pool(NamedTuple):
     talks: Conversations
     responses: Negatives
+    hard: HardNegatives | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,17 +48,27 @@ class CrossEncoder(FineTuningRecipe):
         None, "False responses drawn for each context.  [default: 1 in train, 9 in other splits]", minimum=0
     )
     integer_labels: bool = option(False, "Labels as integers, for a stock two-label model's cross-entropy.")
+    hard_negatives: int = option(
+        0, "So many of the drawn ones are among BM25's best matches for the context.", minimum=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.negatives is not None and self.hard_negatives > self.negatives:
+            raise SettingsError("--hard-negatives counts among --negatives, so it cannot be more. Raise --negatives.")
 
     def columns(self) -> list[Column]:
         ids = [Column("ctx_id", "int64"), Column("rsp_id", "int64")]
-        return [*ids, *self._input_columns(), Column(self._names.label, "int32" if self.integer_labels else "float32")]
+        label = Column(self._names.label, "int32" if self.integer_labels else "float32")
+        return [*ids, *self._input_columns(), *self._graph_columns(), label]
 
     def encode(self, batch: pa.Table) -> pa.Table:
         """A row for each candidate. One still to be drawn has a `slot` from 0 up, and holds the true response."""
-        offered = offered_rows(batch, self.input_split, wants_negatives=self.negatives is not None)
+        offered = offered_rows(batch, self.input_split, self._wants_negatives)
         columns = self._encode_conversations(offered) | {skipped("no reply"): ~numbers(offered["has_reply"])}
         is_alone = numbers(offered["has_own"]) | columns[skipped("no context")] | columns[skipped("no reply")]
-        wanted = self.negatives if self.negatives is not None else 1 if self.input_split.name == "train" else 9
+        usual = 1 if self.input_split.name == "train" else 9
+        wanted = max(usual, self.hard_negatives) if self.negatives is None else self.negatives
         candidates = Ragged.filled(0, np.where(is_alone, 1, 1 + wanted))
         rows, slots = candidates.rows, candidates.places - 1
         encoded = pa.table(columns | {name: offered[name] for name in ("index", "context")}).take(rows)
@@ -67,6 +81,10 @@ class CrossEncoder(FineTuningRecipe):
         context, response = turns.split_last()
         keys = draws.keys("negatives", units=contexts)
         others = pool.responses.draw(talks.values("response_hash"), keys, talks.threads, slots)
+        counts = {}
+        if pool.hard:
+            others, is_easy = self._hardened(talks, pool, others, keys)
+            counts[changed("hard negative drawn at random for want of a match")] = is_easy
         if ((slots >= 0) & (others < 0)).any():
             raise InputError(
                 f"No false response can be drawn for {self.input_split.name}, whose responses are all the same. "
@@ -81,12 +99,49 @@ class CrossEncoder(FineTuningRecipe):
         view.add_token(self.tokens.id("sep"))
         view.add_turns(response, segment=1)
         view.add_token(self.tokens.id("sep"), segment=1, speaker=turns.last_speaker)
-        return self._inputs(view) | {
-            "ctx_id": contexts,
-            "rsp_id": np.where(slots >= 0, pool.talks.values("index")[others], talks.values("index")),
-            self._names.label: batch["label"],
-            truncated("too many tokens"): was_cut,
-        }
+        graph = self._graph(talks, context, response) if self.graph else {}
+        return (
+            self._inputs(view)
+            | graph
+            | counts
+            | {
+                "ctx_id": contexts,
+                "rsp_id": np.where(slots >= 0, pool.talks.values("index")[others], talks.values("index")),
+                self._names.label: batch["label"],
+                truncated("too many tokens"): was_cut,
+            }
+        )
+
+    def _graph(self, talks: Conversations, context: Turns, response: Turns) -> Batch:
+        """A false response keeps the true one's link. CLS and each SEP count with the turn beside them."""
+        rows, lengths = np.arange(len(context.lengths)), context.lengths.copy()
+        lengths[:, 0] += 1
+        lengths[rows, context.last] += 1
+        lengths[rows, context.last + 1] = response.lengths.sum(axis=1) + 1
+        return graph_of(talks.matrix("reply_to"), talks.speakers > 0, lengths, self.max_seq_length)
+
+    def _hardened(self, talks: Conversations, pool: _Pool, drawn: Array, keys: Array) -> tuple[Array, Array]:
+        """Put hard negatives into the first slots. Also returns which of those slots found none."""
+        assert pool.hard is not None
+        slots, threads, wanted = talks.values("slot"), talks.threads, self.hard_negatives
+        rows = np.flatnonzero(slots >= 0)
+        _, firsts, search = np.unique(keys[rows], return_index=True, return_inverse=True)  # one for each context
+        firsts = rows[firsts]
+        hard = np.full((len(slots), wanted), -1)
+        if len(rows):
+            their_threads = None if threads is None else threads[firsts]
+            hard[rows] = pool.hard.draw(talks.turns(firsts), their_threads, keys[firsts], wanted)[search]
+        own = np.where(slots < wanted, hard[np.arange(len(slots)), slots.clip(0, wanted - 1)], -1)
+        hashes = pool.talks.values("response_hash")
+        for _ in range(wanted):
+            # A random draw that is one of the hard ones gives way to the draw that this one has displaced.
+            is_taken = (hard >= 0) & (hashes[hard] == hashes[drawn][:, None]) & (own < 0)[:, None]
+            if not is_taken.any():
+                break
+            displaced = np.where(is_taken.any(axis=1), is_taken.argmax(axis=1), -1)
+            again = pool.responses.draw(talks.values("response_hash"), keys, threads, displaced)
+            drawn = np.where(displaced >= 0, again, drawn)
+        return np.where(own >= 0, own, drawn), (own < 0) & (slots >= 0) & (slots < wanted)
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
         label = row[self._names.label]
@@ -98,8 +153,12 @@ class CrossEncoder(FineTuningRecipe):
     def _idle_settings(self) -> dict[str, str]:
         idle, split = super()._idle_settings(), self.input_split
         if split.has_zero_labels and judges_responses(split):
-            idle["negatives"] = "the corpus has false responses of its own"
+            idle["negatives"] = idle["hard_negatives"] = "the corpus has false responses of its own"
         return idle
+
+    @property
+    def _wants_negatives(self) -> bool:
+        return self.negatives is not None or self.hard_negatives > 0
 
     @property
     def _takes_last_turn_for_reply(self) -> bool:
@@ -108,7 +167,7 @@ class CrossEncoder(FineTuningRecipe):
     def _notices(self) -> list[str]:
         split = self.input_split
         is_all_true = (
-            "group" in split.features and split.labelled and not split.has_zero_labels and self.negatives is None
+            "group" in split.features and split.labelled and not split.has_zero_labels and not self._wants_negatives
         )
         return super()._notices() + ["no row has a false response; pass --negatives to draw some"] * is_all_true
 
@@ -119,7 +178,13 @@ class CrossEncoder(FineTuningRecipe):
     def make_pool(self, encoded: pa.Table) -> _Pool:
         talks = Conversations(encoded)
         true_rows = np.flatnonzero(talks.values("label") == 1)
-        return _Pool(talks, Negatives(talks.values("response_hash"), talks.threads, true_rows))
+        is_drawing = self.hard_negatives and len(true_rows) and (talks.values("slot") >= 0).any()
+        hard = HardNegatives(talks, true_rows) if is_drawing else None
+        return _Pool(talks, Negatives(talks.values("response_hash"), talks.threads, true_rows), hard)
+
+    def _rules(self, batch: Batch) -> dict[str, Rules]:
+        lengths = batch[self._names.segments].sum(axis=1)
+        return {"response": response_rules(lengths, batch[self._names.label], batch["ctx_id"])}
 
     def describe_batch(self, batch: Batch) -> Measures:
         return self._measure_inputs(batch, {"label": (batch[self._names.label], ("false", "true"))})

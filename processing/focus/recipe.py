@@ -16,6 +16,7 @@ from turnloom.processing._shared.rounds import PARAGRAPHS
 from turnloom.processing.focus.encoding import PERSONA_CANDIDATES, Encoder
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.recipe import Row
+from turnloom.processing.toolkit.rules import Rules, class_rules
 from turnloom.processing.toolkit.tokenizing.loading import extended, load_tokenizer
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
 from turnloom.processing.toolkit.tokenizing.spans import styled
@@ -208,6 +209,10 @@ class FocusRecipe(TokenizingRecipe):
         if "knowledge_grounding" in batch:
             labels["right knowledge candidate"] = (batch["knowledge_grounding"], ())
         return Measures({"input tokens": (lengths, self.max_length)}, labels)
+
+    def _rules(self, batch: Batch) -> dict[str, Rules]:
+        found = {"persona": class_rules(batch["persona_grounding"])}
+        return found | ({"knowledge": class_rules(batch["knowledge_grounding"])} if self._has_knowledge else {})
 
     @property
     def _has_knowledge(self) -> bool:

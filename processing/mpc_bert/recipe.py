@@ -13,11 +13,13 @@ from turnloom.errors import SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, ConversationRecipe, Conversations, to_column
 from turnloom.processing._shared.labels import false_responses
 from turnloom.processing.mpc_bert.describing import describe
+from turnloom.processing.mpc_bert.rules import rules_of
 from turnloom.processing.mpc_bert.trees import addressee_turns, two_threads
-from turnloom.processing.mpc_bert.views import POINTERS, SEQUENCES, Pool, Views
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES, Pool, Views
 from turnloom.processing.toolkit.draws import Draws, hash_rows
 from turnloom.processing.toolkit.negatives import Negatives
 from turnloom.processing.toolkit.recipe import Row
+from turnloom.processing.toolkit.rules import Rules
 
 Objective = Literal["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
 
@@ -29,6 +31,9 @@ _SETTINGS_OF = {
     "max_predictions_per_seq_sr": "iss",
     "max_predictions_per_seq_cd": "pcd",
     "max_utr_length": "msur",
+    "whole_word_masking": "mlm",
+    "all_iss_labels": "iss",
+    "hide_snd_speakers": "snd",
 }
 
 
@@ -49,6 +54,9 @@ class MpcBert(ConversationRecipe):
     max_predictions_per_seq_ar: int = option(4, "RUR targets in a row, at most.", minimum=1)
     max_predictions_per_seq_sr: int = option(2, "ISS targets in a row, at most.", minimum=1)
     max_predictions_per_seq_cd: int = option(2, "PCD triples in a row, at most.", minimum=1)
+    whole_word_masking: bool = option(False, "Let MLM choose whole words, so that no target is half visible.")
+    all_iss_labels: bool = option(False, "Add masked_sr_all_labels, which marks every earlier turn by an ISS speaker.")
+    hide_snd_speakers: bool = option(False, "Give SND's view no speaker ids, from which its label can be guessed.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +81,7 @@ class MpcBert(ConversationRecipe):
             *view("ar_msr_pcd"),
             *targets("rur", ar, "adr_recog_positions", "adr_recog_labels", "adr_recog_weights"),
             *targets("iss", sr, "masked_sr_positions", "masked_sr_labels", "masked_sr_weights"),
+            *([Column(ALL_ISS_LABELS, "int8", (sr, self.max_utr_num))] if self._has_all_iss_labels else []),
             *targets("pcd", cd, *POINTERS, "pointer_cd_weights"),
             *view("msur"),
             *targets("msur", self.max_utr_length, "masked_sur_positions", "masked_sur_ids", "masked_sur_weights"),
@@ -119,6 +128,13 @@ class MpcBert(ConversationRecipe):
     @property
     def _takes_last_turn_for_reply(self) -> bool:
         return "nsp" in self.objectives
+
+    @property
+    def _has_all_iss_labels(self) -> bool:
+        return self.all_iss_labels and "iss" in self.objectives
+
+    def _rules(self, batch: Batch) -> dict[str, Rules]:
+        return rules_of(batch)
 
     def _has_view(self, view: str) -> bool:
         return not _VIEWS[view].isdisjoint(self.objectives)

@@ -35,3 +35,9 @@ def addressee_turns(speakers: Array, addressees: Array) -> Array:
     is_theirs = np.tril(addressees[:, :, None] == speakers[:, None, :], -1)
     latest: Array = np.where(is_theirs, np.arange(speakers.shape[1]), -1).max(axis=2)
     return latest
+
+
+def earlier_turns_by(speakers: Array, turns: Array) -> Array:
+    """For each of a row's chosen turns, flags for the earlier turns of its speaker. Turn 0 has none."""
+    is_theirs: Array = np.take_along_axis(speakers, turns, axis=1)[:, :, None] == speakers[:, None, :]
+    return is_theirs & (np.arange(speakers.shape[1]) < turns[:, :, None])

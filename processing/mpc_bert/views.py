@@ -1,5 +1,6 @@
 """The four inputs that a conversation becomes, each with the targets of its objectives."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ from turnloom._core.columns import Batch
 from turnloom._core.counts import changed, targets_of, truncated
 from turnloom._core.ragged import Array
 from turnloom.processing._shared.conversations import Conversations
-from turnloom.processing._shared.sequences import Sequences, Turns, truncate, turn_by_turn
+from turnloom.processing._shared.sequences import Sequences, Turns, truncate, turn_by_turn, turn_ends
 from turnloom.processing.mpc_bert.objectives import (
     choose_pointers,
     choose_replies,
     hide_speakers,
     mask_shared_turn,
 )
+from turnloom.processing.mpc_bert.trees import earlier_turns_by
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.masking import mask_tokens
 from turnloom.processing.toolkit.negatives import Negatives
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from turnloom.processing.mpc_bert.recipe import MpcBert
 
 SEQUENCES = ("input_ids", "input_mask", "segment_ids", "speaker_ids")
+ALL_ISS_LABELS = "masked_sr_all_labels"
 POINTERS = tuple(f"pointer_cd_positions_{end}{number}" for number in (1, 2, 3) for end in ("spk", "adr"))
 
 
@@ -71,6 +74,7 @@ class Views:
                 keys,
                 share=recipe.masked_lm_prob,
                 limit=recipe.max_predictions_per_seq,
+                whole_words=recipe.whole_word_masking,
             )
             self.out |= {"masked_lm_positions": positions, "masked_lm_ids": labels, "masked_lm_weights": weights}
             self.out[targets_of("MLM")] = weights
@@ -81,8 +85,7 @@ class Views:
         keys = self.draws.keys("truncate every turn")
         view, starts, was_cut = turn_by_turn(self.turns, self.width, self.cls, self.sep, self.pad, keys)
         self.was_cut |= was_cut
-        ends = np.roll(starts, -1, axis=1)
-        ends[np.arange(self.rows), self.turns.last] = view.lengths
+        ends = turn_ends(starts, self.turns.last, view.lengths)
         self.out["cls_positions"] = starts
 
         recipe, speakers = self.recipe, view.speakers.copy()
@@ -101,6 +104,8 @@ class Views:
             names = ("masked_sr_positions", "masked_sr_labels", "masked_sr_weights")
             targets = self._targets("iss", recipe.max_predictions_per_seq_sr, *names)
             hide_speakers(self._matrix("speakers"), starts, ends, self.draws.keys("iss"), scratch, speakers, *targets)
+            if recipe.all_iss_labels:
+                self.out[ALL_ISS_LABELS] = earlier_turns_by(self.talks.speakers, targets[0])
         if "pcd" in recipe.objectives:
             limit, latest = recipe.max_predictions_per_seq_cd, self._matrix("addressee_turns")
             pairs = (self._matrix("speakers") << 8 | self._matrix("addressees")) * ((parents >= 0) & (latest >= 0))
@@ -127,6 +132,8 @@ class Views:
         view = Sequences(self.rows, self.width, self.pad)
         view.add_token(self.cls)
         for segment, thread in enumerate(self._truncate("snd", turns.only(marks == 1), second, self.width - 3)):
+            if self.recipe.hide_snd_speakers:
+                thread = replace(thread, speakers=np.zeros_like(thread.speakers))
             view.add_turns(thread, segment)
             view.add_token(self.sep, segment, thread.last_speaker)
         self._add_view("snd", *view.matrices)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import IO, Any, ClassVar, Protocol, Self, TypeAlias
 
 import datasets
+import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
@@ -13,6 +14,7 @@ from turnloom._core.description import Description, Measures
 from turnloom._core.options import check_options, option
 from turnloom._core.ragged import Array
 from turnloom.processing.toolkit.draws import Draws
+from turnloom.processing.toolkit.rules import Rules, class_rules
 
 Row: TypeAlias = Mapping[str, Any]
 SideFiles: TypeAlias = dict[str, Callable[[IO[bytes]], object]]
@@ -175,6 +177,11 @@ class Recipe:
     def _notices(self) -> list[str]:
         """What else a user should hear of before this split is run, such as a column that is not used."""
         return []
+
+    def _rules(self, batch: Batch) -> dict[str, Rules]:
+        """By name, what a model must predict in these assembled rows, with the guesses of rules that read no text."""
+        labels = self.describe_batch(batch).labels
+        return {title: class_rules(np.asarray(values)) for title, (values, names) in labels.items() if names}
 
     @property
     def _takes_last_turn_for_reply(self) -> bool:

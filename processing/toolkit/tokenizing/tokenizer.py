@@ -12,7 +12,7 @@ from turnloom._core.counts import counted, unknown_among
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom.errors import TokenizerError
 from turnloom.processing.toolkit.tokenizing.specials import Specials
-from turnloom.processing.toolkit.tokenizing.words import WordMemo, word_rule
+from turnloom.processing.toolkit.tokenizing.words import WordMemo, inner_piece_rule, word_rule
 
 # The usual spellings, for tokenizers whose files leave them to the defaults of a `transformers` class.
 ROLES = {
@@ -85,6 +85,20 @@ class Tokenizer:
         """All other ids."""
         every = np.fromiter(self.backend.get_vocab().values(), np.int32)
         return np.setdiff1d(every, self.special_ids)
+
+    @cached_property
+    def _continues_word(self) -> Array:
+        """For each id, whether it goes on with the word of the token before it."""
+        is_inner = inner_piece_rule(self.backend)
+        if is_inner is None:
+            raise TokenizerError(
+                f"The tokens of {self.name} do not show where a word starts. Leave out --whole-word-masking, "
+                "or pass --tokenizer one of WordPiece, byte-level BPE or SentencePiece."
+            )
+        vocabulary = self.backend.get_vocab()
+        flags = np.zeros(max(vocabulary.values()) + 1, bool)
+        flags[[number for token, number in vocabulary.items() if is_inner(token) and number not in self._added]] = True
+        return flags
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> Ragged:
         """The ids of each text alone, with no special tokens. A text that repeats is tokenized once."""

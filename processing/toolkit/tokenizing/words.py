@@ -57,6 +57,16 @@ def chat_rule(backend: tokenizers.Tokenizer) -> Rule | None:
     return "lone space or line end" if is_known and not (model.unk_token or model.end_of_word_suffix) else None
 
 
+def inner_piece_rule(backend: tokenizers.Tokenizer) -> Callable[[str], bool] | None:
+    """What tells a token inside a word from one that starts a word, if the vocabulary marks either."""
+    if prefix := getattr(backend.model, "continuing_subword_prefix", None):
+        return lambda token: token.startswith(prefix)
+    pipeline = b"".join(step.__getstate__() for step in (backend.normalizer, backend.pre_tokenizer) if step).decode()
+    # Byte-level BPE spells a space, a line end and a tab as these letters, and SentencePiece a space as a low bar.
+    spaces = ("Ġ", "Ċ", "ĉ") if '"ByteLevel"' in pipeline else ("▁",) if "▁" in pipeline else None
+    return (lambda token: not token.startswith(spaces)) if spaces else None
+
+
 def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[pa.Array, Array]:
     """Cut before spaces: "a b" gives "a" and " b". Also returns the offsets of each text's words."""
     text = bytes_of(texts)

@@ -1,0 +1,75 @@
+"""False responses that share words with the context, found by BM25."""
+
+import numpy as np
+
+from turnloom._core.ragged import Array, Ragged, gather
+from turnloom.processing._shared.conversations import Conversations
+from turnloom.processing._shared.sequences import Turns
+from turnloom.processing.toolkit.draws import hash_rows, mix, permute
+
+_MOST_INDEXED = 100_000  # each search scores them all
+_SHORTLIST = 10  # so that each epoch has other negatives
+_COMMON = 5_000  # a token in more responses than this says little, and would take most of the search's time
+
+
+class HardNegatives:
+    """An index of the split's distinct true responses. `rows` are the encoded rows that hold one."""
+
+    def __init__(self, talks: Conversations, rows: Array) -> None:
+        import bm25s
+
+        hashes = talks.values("response_hash")[rows]
+        distinct, firsts = np.unique(hashes, return_index=True)
+        sampled = np.sort(np.argsort(mix(distinct))[:_MOST_INDEXED])
+        self._hashes, self._rows = distinct[sampled], rows[firsts[sampled]]
+
+        threads = np.zeros(len(rows), np.int64) if talks.threads is None else talks.threads[rows]
+        by_thread = np.argsort(threads)
+        self._threads, self._hashes_by_thread = threads[by_thread], hashes[by_thread]
+
+        responses = talks.turns(self._rows).split_last()[1].flat()
+        self._tokens, words = np.unique(responses.values, return_inverse=True)
+        documents = Ragged(words, responses.offsets)
+        in_documents = np.bincount(np.unique(documents.rows << 32 | words) & 0xFFFFFFFF)
+        self._is_telling = in_documents <= _COMMON
+        self._index = bm25s.BM25(auto_compile=False)
+        if len(words):
+            vocabulary = {str(word): word for word in range(len(self._tokens))}
+            self._index.index((documents.to_arrow().to_pylist(), vocabulary), False, show_progress=False)
+
+    def draw(self, turns: Turns, threads: Array | None, keys: Array, wanted: int) -> Array:
+        """For each conversation, `wanted` rows out of its best matches, and -1 where there are too few.
+
+        No match has the tokens of one of the conversation's turns, or of any response in its thread.
+        """
+        own_turns = hash_rows(gather(turns.tokens, turns.starts.ravel(), turns.lengths.ravel())).reshape(len(keys), -1)
+        contexts, drawn = turns.split_last()[0].flat(), np.full((len(keys), wanted), -1)
+        for row, context in enumerate(np.split(contexts.values, contexts.offsets[1:-1])):
+            words = _places(self._tokens, np.unique(context))
+            if not len(words := words[self._is_telling[words]]):
+                continue
+            scores = self._index.get_scores_from_ids(words)
+            scores[_places(self._hashes, own_turns[row])] = 0
+            if threads is not None:
+                thread = slice(*(self._threads.searchsorted(threads[row], side) for side in ("left", "right")))
+                scores[_places(self._hashes, self._hashes_by_thread[thread])] = 0
+            best = _best(scores, max(_SHORTLIST, wanted))
+            slots = np.arange(min(wanted, len(best)))
+            drawn[row, slots] = self._rows[best[permute(slots, len(best), keys[row])]]
+        return drawn
+
+
+def _places(ordered: Array, values: Array) -> Array:
+    """Where those of the values are that the sorted array holds."""
+    places = ordered.searchsorted(values)
+    is_inside = places < len(ordered)
+    found: Array = places[is_inside][ordered[places[is_inside]] == values[is_inside]]
+    return found
+
+
+def _best(scores: Array, size: int) -> Array:
+    """The places of the highest scores above 0. Of equal ones the first count, unlike with `argpartition`."""
+    matches = np.flatnonzero(scores > 0)
+    if len(matches) > size:
+        matches = matches[scores[matches] >= np.partition(scores[matches], -size)[-size]]
+    return matches[np.argsort(-scores[matches], kind="stable")[:size]]
