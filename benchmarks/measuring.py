@@ -21,6 +21,16 @@ class Run(NamedTuple):
     last_line: str
 
 
+def workload(writer: Path, inputs: Path, kind: str, size: int) -> Path:
+    """The folder of one input, which is written on first use."""
+    folder = inputs / f"{kind}-{size}"
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        subprocess.run([sys.executable, writer, kind, str(size), partial], check=True)
+        partial.rename(folder)
+    return folder
+
+
 def run_python(arguments: Sequence[object], scratch: Path) -> Run:
     """With an empty data cache. Compiled kernels and downloaded tokenizers are kept."""
     with tempfile.TemporaryDirectory(dir=scratch) as cache, tempfile.TemporaryFile("w+") as out:

@@ -3,13 +3,11 @@
 import argparse
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from measuring import Run, run_python
+from measuring import Run, run_python, workload
 
 _BASELINES = Path(__file__).with_name("baselines.py")
 _CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -72,12 +70,7 @@ class Bench:
         self.report("`turnloom.stream`", input, 31_172, self.python(_BASELINES, "stream", path), rate, whole=False)
 
     def workload(self, kind: str, size: int) -> Path:
-        folder: Path = self.args.inputs / f"{kind}-{size}"
-        if not folder.exists():
-            partial = folder.with_suffix(".partial")
-            subprocess.run([sys.executable, self.args.workloads, kind, str(size), partial], check=True)
-            partial.rename(folder)
-        return folder
+        return workload(self.args.workloads, self.args.inputs, kind, size)
 
     def python(self, *arguments: object) -> Run:
         """The run of median time."""

@@ -3,8 +3,11 @@
 import importlib.util as _import_tools
 import typing as _typing
 
+from turnloom import metrics
 from turnloom._catalog.loading import load_dataset
 from turnloom._catalog.register import register
+from turnloom._checking.report import check
+from turnloom._checking.splitting import split
 from turnloom._core.columns import Column
 from turnloom._core.description import Description, Span, Turn
 from turnloom._core.options import option
@@ -70,13 +73,16 @@ __all__ = [
     "Turn",
     "TurnloomError",
     "build",
+    "check",
     "load_dataset",
+    "metrics",
     "mix",
     "option",
     "prepare",
     "push",
     "read_tfrecords",
     "register",
+    "split",
     "stream",
 ]
 

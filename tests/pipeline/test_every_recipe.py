@@ -70,7 +70,8 @@ def test_the_sample_is_built_and_shown(name, cli, tmp_path):
     assert of_recipe.status == of_output.status == 0
     assert of_recipe.out.count(f"{name} on ") == of_output.out.count(f"{name} on ") == 3
     figures = [
-        (tmp_path / page).read_text().partition("What the model will see")[0] for page in ("recipe.html", "output.html")
+        (tmp_path / page).read_text().partition("Can the scores be trusted")[0]
+        for page in ("recipe.html", "output.html")
     ]
     assert figures[0] == figures[1]
     assert "padding up to the limit" in figures[0]

@@ -33,6 +33,10 @@ _AFTER_ADDRESS = re.compile(
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def has_email(text: str) -> bool:
+    return any(found["email"] for found in _SPECIAL.finditer(text))
+
+
 class Cleaner:
     """`hidden` may hold "url" and "email"."""
 

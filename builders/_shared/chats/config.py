@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from turnloom._core.options import option, repeated_option
-from turnloom.builders._shared.chats.redacting import check_redaction
+from turnloom.builders._shared.chats.redacting import check_regions
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.errors import SettingsError
 
@@ -33,7 +33,8 @@ class ChatConfig(CorpusConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.assistant = tuple(map(str, self.assistant))
-        check_redaction(self.redact, self.phone_regions)
+        if self.phone_regions != ("US",):
+            check_regions(self.phone_regions)
         shares = self.split_fractions
         if shares is not None and not (len(shares) in (2, 3) and math.isclose(sum(shares), 1, abs_tol=1e-6)):
             raise SettingsError(

@@ -29,12 +29,12 @@ _TOKEN_REST = re.compile(r"[\w-]*")
 _NAMES = {"secret": "secrets", "card": "card numbers", "ip": "IP addresses", "phone": "phone numbers"}
 
 
-def check_redaction(kinds: Collection[str], regions: Sequence[str]) -> None:
-    try:
-        for kind in _NAMES.keys() & kinds:
-            list(_finder(kind, regions)("4111 1111 1111 1111"))
-    except ImportError as error:
-        raise SettingsError(f'--redact needs {error.name}. Install it with `pip install ".[redact]"`.') from None
+def check_regions(regions: Sequence[str]) -> None:
+    from phonenumbers import SUPPORTED_REGIONS
+
+    for region in regions:
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise SettingsError(f"--phone-regions takes countries' codes such as US,GB,DE, not {region.upper()!r}.")
 
 
 def redacted(text: str, kinds: Collection[str], regions: Sequence[str], counts: Counter[str]) -> str:
@@ -43,7 +43,7 @@ def redacted(text: str, kinds: Collection[str], regions: Sequence[str], counts: 
         if kind not in kinds:
             continue
         parts, done = [], 0
-        for start, end in sorted(_finder(kind, regions)(text), key=lambda span: (span[0], -span[1])):
+        for start, end in sorted(finder(kind, regions)(text), key=lambda span: (span[0], -span[1])):
             if start >= done:
                 parts += [text[done:start], f"[{kind}]"]
                 counts[changed(f"{name} replaced")] += 1
@@ -52,7 +52,7 @@ def redacted(text: str, kinds: Collection[str], regions: Sequence[str], counts: 
     return text
 
 
-def _finder(kind: str, regions: Sequence[str]) -> Callable[[str], Iterator[Span]]:
+def finder(kind: str, regions: Sequence[str]) -> Callable[[str], Iterator[Span]]:
     if kind == "phone":
         return functools.partial(_phones, regions=regions)
     return {"secret": _secrets, "card": _cards, "ip": _ips}[kind]
@@ -62,8 +62,6 @@ def _phones(text: str, regions: Sequence[str]) -> Iterator[Span]:
     import phonenumbers
 
     for region in map(str.upper, regions or ["US"]) if _DIGITS.search(text) else ():
-        if region not in phonenumbers.SUPPORTED_REGIONS:
-            raise SettingsError(f"--phone-regions takes countries' codes such as US,GB,DE, not {region!r}.")
         for found in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
             # A number that only has the right length must also be written as a phone number is.
             is_written_so = re.match(r"[+(]|\d{3}[ .-]\d{3}[ .-]\d{4}$", found.raw_string)

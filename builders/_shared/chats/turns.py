@@ -17,6 +17,7 @@ from turnloom.builders._shared.chats.redacting import redacted
 MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
 BY_A_BOT, SHORT = "reply by a bot", "short reply"
 
+_OVERHANG = 999
 _PLACEHOLDER = re.compile(r"@user\b|\[(?:url|email|phone|card|ip|secret)\]")
 _WORD = re.compile(r"[\u3040-\u9fff]|\w[^\s\u3040-\u9fff]*")
 
@@ -39,6 +40,9 @@ class Turns:
             counts[counted("forwarded messages")] += forwarded
         parents = given_parents(messages, counts)
         texts, addressed = self._cleaned(parents, counts)
+        long = {at for at, text in enumerate(texts) if len(text) > MESSAGE_LIMIT}
+        if config.redact:
+            texts = [_redacted_head(text, config, counts) for text in texts]
         if chat.infer_links:
             parents = inferred_parents(messages, addressed)
         heads = join_bursts(messages, texts, parents, assistants, config.pause_seconds) if assistants else {}
@@ -46,7 +50,7 @@ class Turns:
         if heads:
             counts[changed("messages joined to the one before")] += len(heads)
         self.texts = [text[:MESSAGE_LIMIT] for text in texts]
-        if too_long := sum(len(text) > MESSAGE_LIMIT for text in texts):
+        if too_long := len(long.union(at for at, text in enumerate(texts) if len(text) > MESSAGE_LIMIT)):
             counts[truncated(f"messages over {MESSAGE_LIMIT:,} characters")] += too_long
         self.trees = Trees(parents, [bool(text) for text in texts])
         links = sum(parent >= 0 for parent in self.trees.parents)
@@ -80,12 +84,13 @@ class Turns:
             ("", ()) if message.is_notice else cleaner.clean(message.text, messages[at].speaker if at >= 0 else None)
             for message, at in zip(messages, parents, strict=True)
         ]
-        texts = [text for text, _ in cleaned]
-        if config.redact:  # a little past the limit, so that no cut leaves half a number to be missed
-            texts = [
-                redacted(text[: MESSAGE_LIMIT + 999], config.redact, config.phone_regions, counts) for text in texts
-            ]
-        return texts, [people for _, people in cleaned]
+        return [text for text, _ in cleaned], [people for _, people in cleaned]
+
+
+def _redacted_head(text: str, config: ChatConfig, counts: Counter[str]) -> str:
+    """A long text is read a little past the limit. That end is then dropped, with any number that the cut halved."""
+    head = redacted(text[: MESSAGE_LIMIT + _OVERHANG], config.redact, config.phone_regions, counts)
+    return head[:-_OVERHANG] if len(text) > MESSAGE_LIMIT + _OVERHANG else head
 
 
 def _words(text: str) -> int:

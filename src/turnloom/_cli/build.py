@@ -33,6 +33,11 @@ def output_params() -> list[click.Option]:
     ]
 
 
+def ignored_output_params() -> list[click.Option]:
+    """For the commands that only look, so that a build can be tried by changing one word."""
+    return [click.Option(param.opts, is_flag=param.is_flag, hidden=True) for param in output_params()]
+
+
 def _run(job: Job, output: str, scheduler: str | None, **arguments: Any) -> None:
     started = time.monotonic()
     # What can be refused at once is, before a long read.

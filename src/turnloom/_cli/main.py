@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from turnloom._catalog.names import CORPORA, RECIPES
-from turnloom._cli import build, compat, show, terminal
+from turnloom._cli import build, check, compat, show, terminal
 from turnloom._cli.recipes import summary
 from turnloom._output.hub import push
 from turnloom._output.manifest import Output
@@ -18,7 +18,7 @@ from turnloom.errors import OutputError, TurnloomError
 
 
 @click.group(
-    commands=[build.command, show.command, compat.command],
+    commands=[build.command, check.command, show.command, compat.command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="turnloom")

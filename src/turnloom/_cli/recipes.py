@@ -26,9 +26,9 @@ _log = logging.getLogger("turnloom")
 
 @dataclass(frozen=True)
 class Job:
-    """A recipe, and how to load its data."""
+    """A recipe, and how to load its data. Only `check` may have no recipe."""
 
-    recipe: Recipe
+    recipe: Any
     load: Callable[..., Any]
 
 
@@ -58,15 +58,15 @@ class RecipeGroup(click.Group):
         name, *rest = args
         if not RECIPES.knows(name):
             ctx.fail(f"No such command {name!r}. `turnloom list` names the recipes, and your own is module:Class.")
-        return name, self._command(name, _value_of("--corpus", rest)), rest
+        return name, self._command(name, rest), rest
 
-    def _command(self, name: str, named_corpus: str | None) -> click.Command:
-        recipe = RECIPES.named(name)
+    def _command(self, name: str | None, args: list[str]) -> click.Command:
+        recipe, named_corpus = RECIPES.named(name) if name else Recipe, _value_of("--corpus", args)
         corpus = named_corpus or recipe.default_corpus
         mixture = mixture_named(corpus)
         builder = Corpus if mixture else corpus_named(corpus)[0]
         sections = {"Input": _input_params(recipe), self._title: list(self._own_params())}
-        settings = list(options_of(recipe, plain=True))
+        settings = list(options_of(recipe, plain=True)) if name else []
         _check_distinct(
             {
                 "the command": [param.name or "" for params in sections.values() for param in params],
@@ -90,9 +90,10 @@ class RecipeGroup(click.Group):
                     return _load_any(corpus, files, more)
                 return mixture or load_dataset(corpus, data_files=files, **more)
 
-            self._run(Job(recipe(**typed(settings, values)), load), **{key: values[key] for key in passed_on})
+            job = Job(recipe(**typed(settings, values)) if name else None, load)
+            self._run(job, **{key: values[key] for key in passed_on})
 
-        return _Command(name, sections, callback=callback, help=_prose(recipe))
+        return _Command(name or "", sections, callback=callback, help=_prose(recipe) if name else self.help)
 
 
 def _load_any(default: str, files: dict[str, list[str]], options: dict[str, Any]) -> Any:
@@ -120,8 +121,9 @@ class _Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, params in self._sections.items():
-            with formatter.section(title):
-                formatter.write_dl([line for param in params for line in _help_lines(param, ctx)])
+            if lines := [line for param in params for line in _help_lines(param, ctx)]:
+                with formatter.section(title):
+                    formatter.write_dl(lines)
 
 
 def _help_lines(param: click.Parameter, ctx: click.Context) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from turnloom._catalog.names import RECIPES
-from turnloom._cli.build import output_params
+from turnloom._checking.report import report_on
+from turnloom._cli.build import ignored_output_params
 from turnloom._cli.recipes import Job, RecipeGroup
 from turnloom._cli.terminal import say
 from turnloom._output.manifest import Output
@@ -34,7 +35,7 @@ def _params() -> list[click.Parameter]:
             ["--html"],
             type=click.Path(dir_okay=False, path_type=Path),
             callback=_check_page,
-            help="Also write a page with these rows, lengths against the limit, label balance and targets.",
+            help="Also write a page with these rows, lengths, labels, targets and what `check` finds.",
         ),
     ]
 
@@ -51,7 +52,9 @@ def _show_recipe(job: Job, split: str | None, rows: int, html: Path | None, **_:
     load_resources(job.recipe)
     data = job.load()
     (found,) = sources_of(data, job.recipe, split or split_names(data)[0])
-    _show(preview_recipe(found, rows, measure=html is not None), html)
+    preview = preview_recipe(found, rows, measure=html is not None)
+    preview.report = report_on(data, [found]) if html else None
+    _show(preview, html)
 
 
 @click.command("OUT", params=_params())
@@ -69,9 +72,7 @@ def _show_output(
 
 
 def _recipe_params() -> list[click.Parameter]:
-    """The output options of `build` are taken and ignored, so that a command can be tried by changing one word."""
-    ignored = [click.Option(param.opts, is_flag=param.is_flag, hidden=True) for param in output_params()]
-    return [*_params(), *ignored]
+    return [*_params(), *ignored_output_params()]
 
 
 class _Show(RecipeGroup):

@@ -50,6 +50,12 @@ def targets_of(objective: str) -> str:
     return counted(objective + _TARGETS)
 
 
+def objective_of(name: str) -> str | None:
+    """The reverse of `targets_of`, and None for any other name."""
+    is_of_targets = kind_of(name) is Kind.COUNTED and name.endswith(_TARGETS)
+    return name.partition(":")[2].removesuffix(_TARGETS) if is_of_targets else None
+
+
 def unknown_among(what: str) -> str:
     """Of those `counted(what)`, the ones that the vocabulary lacks."""
     return counted(_UNKNOWN + what)
@@ -87,8 +93,7 @@ class Counts(Counter[str]):
 
     def targets(self) -> dict[str, int]:
         """By objective."""
-        found = self.of(Kind.COUNTED)
-        return {what.removesuffix(_TARGETS): number for what, number in found.items() if what.endswith(_TARGETS)}
+        return {objective: int(self[name]) for name in sorted(self) if (objective := objective_of(name))}
 
     def unknown_shares(self) -> dict[str, float]:
         """Such as {"tokens": 0.02}."""

@@ -94,18 +94,22 @@ class EncodedSplit:
         return Assembled({name: lists.merge(packs.offsets) for name, lists in batch.items()}, counts)
 
     def _assemble(self, rows: Array, copies: Array) -> Assembled:
-        batch = self._take(rows)
         # A row's number in a window depends on where the window starts, so only a split's numbers key the draws.
-        draws = Draws(batch.select(self._keyed_by), self.seed, copies, rows if self.path else None)
-        made = self.recipe.assemble(batch, self._pool, draws)
+        made = self.made(self._take(rows), copies, rows if self.path else None)
+        counts = Counts({name: int(np.sum(np.asarray(values))) for name, values in made.items() if kind_of(name)})
+        return Assembled(self.conformed(made, len(rows)), counts)
+
+    def made(self, batch: pa.Table, copies: Array, rows: Array | None) -> Batch:
+        """What the recipe makes of token rows with this split's pool, each row's counts included."""
+        made = self.recipe.assemble(batch, self._pool, Draws(batch.select(self._keyed_by), self.seed, copies, rows))
         if isinstance(made, pa.Table):
             made = dict(zip(made.column_names, made.columns, strict=True))
         if missing := [column.name for column in self.columns if column.name not in made]:
             raise ValueError(f"{type(self.recipe).__name__}.assemble did not return {', '.join(missing)}.")
-        return Assembled(
-            {column.name: conform(column, made[column.name], len(rows)) for column in self.columns},
-            Counts({name: int(np.sum(np.asarray(values))) for name, values in made.items() if kind_of(name)}),
-        )
+        return made
+
+    def conformed(self, made: Batch, rows: int) -> Batch:
+        return {column.name: conform(column, made[column.name], rows) for column in self.columns}
 
     def _take(self, rows: Array) -> pa.Table:
         if (np.diff(rows) == 1).all():

@@ -22,8 +22,8 @@ _log = logging.getLogger("turnloom")
 
 def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, InputSplit]:
     """Refuse rows that the recipe cannot read. The rows that come back have their labels under the name `label`."""
-    _check_kind(name, rows)
-    features, wanted = datasets.Features(rows.features or _features_of_head(rows)), {*recipe.needs, *recipe.uses}
+    check_kind(name, rows)
+    features, wanted = features_in(rows), {*recipe.needs, *recipe.uses}
     is_class_or_score = isinstance(features.get("labels"), datasets.Value | datasets.ClassLabel)
     if is_class_or_score and "label" in wanted and "label" not in features and "labels" not in wanted:
         epoch, rows = getattr(rows, "epoch", 0), rows.rename_column("labels", "label")  # as transformers names them
@@ -52,7 +52,7 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, InputSplit]:
     return rows, InputSplit(name, features, labelled, has_zeros)
 
 
-def _check_kind(name: str, rows: Rows) -> None:
+def check_kind(name: str, rows: Rows) -> None:
     if not isinstance(rows, datasets.Dataset | datasets.IterableDataset):
         raise SettingsError(f"The data must be a Dataset, an IterableDataset or a dict of them, not {type(rows)}.")
     if not re.fullmatch(r"\w+", name):
@@ -64,7 +64,10 @@ def _check_kind(name: str, rows: Rows) -> None:
         )
 
 
-def _features_of_head(rows: Rows) -> datasets.Features:
+def features_in(rows: Rows) -> datasets.Features:
+    """A copy. A stream that declares none is judged by its first rows."""
+    if rows.features:
+        return datasets.Features(rows.features)
     head = list(itertools.islice(unformatted(rows), HEAD_ROWS))
     names = dict.fromkeys(name for row in head for name in row)
     return datasets.Features.from_arrow_schema(

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from turnloom._viewer.preview import Preview
+from turnloom._viewer.report import baselines_in, findings_in, summary_of
 from turnloom._viewer.terminal import harmless
 
 _BARS = 48
@@ -30,6 +31,9 @@ def render_page(preview: Preview) -> str:
         histograms=[_histogram(title, limit, found) for (title, limit), found in preview.lengths.items() if found],
         counts=preview.counts.by_kind(),
         targets=preview.counts.targets(),
+        summary=preview.report and summary_of(preview.report),
+        findings=list(findings_in(preview.report)) if preview.report else [],
+        baselines=list(baselines_in(preview.report)) if preview.report else [],
         unknown=preview.counts.unknown_shares(),
     )
 

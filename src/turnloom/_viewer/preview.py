@@ -34,6 +34,7 @@ class Preview:
     counts: Counts
     rows: list[Description] = field(default_factory=list)
     measured: int = 0
+    report: dict[str, Any] | None = None  # of `check`, which needs the text rows
     lengths: dict[tuple[str, int], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     labels: dict[str, Counter[tuple[int, str]]] = field(default_factory=lambda: defaultdict(Counter))
 

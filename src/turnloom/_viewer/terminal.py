@@ -1,7 +1,8 @@
-"""Described rows in the terminal. They still read well without colour."""
+"""Described rows and findings in the terminal. They still read well without colour."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -10,6 +11,7 @@ from rich.tree import Tree
 
 from turnloom._core.description import Span, Turn
 from turnloom._viewer.preview import Preview
+from turnloom._viewer.report import baselines_in, findings_in, summary_of
 
 _STYLES = {"plain": "", "special": "dim", "second": "cyan", "target": "bold magenta"}
 _SPEAKER_COLOURS = ("blue", "green", "yellow", "magenta", "cyan", "red")
@@ -33,6 +35,21 @@ def print_preview(preview: Preview) -> None:
         for title, part in row.parts.items():
             table.add_row(Text(harmless(title)), _text([Span(part)] if isinstance(part, str) else part))
         console.print(table)
+
+
+def print_report(report: Mapping[str, Any]) -> None:
+    console = Console(soft_wrap=True)
+    for finding in findings_in(report):
+        style = "bold red" if finding.is_over_limit else "bold"
+        console.print(Text.assemble((harmless(finding.title), style), ": ", finding.amount))
+        console.print(*(Text(f"  {harmless(example)}", "dim") for example in finding.examples), sep="\n")
+        console.print(Text(f"  {finding.remedy}"))
+    table = Table("Scores that need no text", "", "", box=None, pad_edge=False)
+    for baseline in baselines_in(report):
+        table.add_row(*(Text(harmless(cell)) for cell in baseline))
+    if table.row_count:
+        Console().print("", table, "")
+    console.print(Text(summary_of(report), "green" if report["ok"] else "red"))
 
 
 def _tree(turns: Sequence[Turn]) -> Tree:

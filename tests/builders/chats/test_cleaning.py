@@ -4,6 +4,9 @@ from collections import Counter
 
 import pytest
 
+import turnloom
+from support import write_json_lines
+from turnloom._io.provenance import Provenance
 from turnloom.builders._shared.chats.cleaning import Cleaner
 from turnloom.builders._shared.chats.message import ChatLog, Message
 from turnloom.builders._shared.chats.names import People
@@ -74,3 +77,11 @@ def test_a_common_word_is_an_address_when_the_link_says_so():
 def test_scrub_replaces_addresses():
     text = "mail a.b+c@example.co.uk, or see (https://example.org/a?b=1) and www.example.org."
     assert clean(text, scrub=True)[0] == "mail [email], or see ([url]) and [url]."
+
+
+def test_a_long_message_that_redaction_shortens_is_counted_and_keeps_no_half_number(tmp_path):
+    text = "4111 1111 1111 1111, " * 3000
+    path = write_json_lines(tmp_path / "chat.jsonl", [{"speaker": "a", "text": "hi"}, {"speaker": "b", "text": text}])
+    talks = turnloom.load_dataset("messages", data_files=path, redact=["card"], split="train")
+    assert "1" not in talks[0]["utterances"][1]
+    assert Provenance.of(talks).counts()["truncated:messages over 50,000 characters"] == 1

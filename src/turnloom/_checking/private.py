@@ -1,0 +1,47 @@
+"""Which rows hold what looks private. It is found as `--redact` finds it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnloom._checking.turns import ORIGIN_COLUMNS, is_text
+from turnloom._core.ragged import Array, is_list, numbers, one_chunk
+from turnloom.builders._shared.chats.cleaning import has_email
+from turnloom.builders._shared.chats.redacting import finder
+
+# What a text must have to be worth a search in Python, which is far slower.
+_SIGNS = {
+    "email": r"\S@\S",
+    "phone": r"(?:\pN\PN{0,3}){7}",
+    "card": r"\d{4}[ -]?\d{4}",
+    "secret": r"[\w+/=-]{11}|\S@\S|\d:\S|(?i:passw|secret|key|token|bearer)",
+}
+
+
+def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str, Array]:
+    """By kind. Every column of text counts, such as personas and the arguments of tool calls."""
+    columns = (one_chunk(batch[name]) for name in batch.column_names if name not in ORIGIN_COLUMNS)
+    leaves = [leaf for column in columns for leaf in _texts_in(column, np.arange(len(batch)))]
+    coded = pa.concat_arrays([texts for texts, _ in leaves] or [pa.array([], pa.large_string())]).dictionary_encode()
+    rows, found = np.concatenate([rows for _, rows in leaves] or [np.zeros(0, np.int64)]), {}
+    for kind, sign in _SIGNS.items():
+        holds = numbers(pc.match_substring_regex(coded.dictionary, sign)).copy()
+        suspects = coded.dictionary.filter(holds).to_pylist()
+        holds[holds] = [has_email(text) if kind == "email" else any(finder(kind, regions)(text)) for text in suspects]
+        found[kind] = np.unique(rows[holds[numbers(coded.indices)]])
+    return found
+
+
+def _texts_in(values: pa.Array, rows: Array) -> Iterator[tuple[pa.Array, Array]]:
+    """The texts at any depth of a column, and the row of each."""
+    values = values.storage if isinstance(values.type, pa.JsonType) else values
+    values, rows = values.drop_null(), rows[numbers(values.is_valid())]
+    if is_text(values.type):
+        yield values.cast(pa.large_string()), rows
+    elif is_list(values.type):
+        yield from _texts_in(values.flatten(), np.repeat(rows, numbers(pc.list_value_length(values))))
+    elif pa.types.is_struct(values.type):
+        for child in values.flatten():
+            yield from _texts_in(child, rows)
