@@ -1,4 +1,4 @@
-"""BERT with speaker embeddings, and a loss for each of MPC-BERT's seven objectives."""
+"""MPC-BERT (Gu et al., ACL 2021): BERT with speaker embeddings, its seven pretraining heads, and its three tasks."""
 
 import torch
 from torch import Tensor, nn
@@ -7,64 +7,102 @@ from transformers import BertForPreTraining
 
 Batch = dict[str, Tensor]
 
+MODEL = "google/bert_uncased_L-2_H-128_A-2"
+OBJECTIVES = ("MLM", "NSP", "RUR", "ISS", "PCD", "MSUR", "SND")
 SPEAKERS = 16
 PCD_MARGIN = 0.4
 
 
-class MpcBertModel(nn.Module):
-    def __init__(self, name: str) -> None:
+def transform(size: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(size, size), nn.GELU(), nn.LayerNorm(size))
+
+
+class TurnPairs(nn.Module):
+    """Scores each turn's earlier turns, from their CLS states."""
+
+    def __init__(self, size: int) -> None:
         super().__init__()
-        self.base = BertForPreTraining.from_pretrained(name)
-        size = self.base.config.hidden_size
+        self.transform, self.weight = transform(size), nn.Linear(size, size, bias=False)
+
+    def forward(self, turns: Tensor) -> Tensor:
+        turns = self.transform(turns)
+        scores: Tensor = self.weight(turns) @ turns.mT
+        return scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(), -1e4)
+
+
+class MpcBert(nn.Module):
+    """It has every head, so that any task can start from a pretrained state. `forward` is that of `task`."""
+
+    def __init__(self, name: str, task: str) -> None:
+        super().__init__()
+        base = BertForPreTraining.from_pretrained(name)
+        size, self.task = base.config.hidden_size, task
         self.speakers = nn.Embedding(SPEAKERS, size)
-        nn.init.normal_(self.speakers.weight, std=0.02)
-        self.reply_to, self.same_speaker = nn.Linear(size, size), nn.Linear(size, size)
-        self.pointer, self.shared_node = nn.Linear(2 * size, size), nn.Linear(size, 2)
+        self.rur, self.iss = TurnPairs(size), TurnPairs(size)
+        self.pcd, self.pointer, self.match = transform(size), nn.Linear(2 * size, size), nn.Linear(size, size, False)
+        self.msur, self.msur_bias = transform(size), nn.Parameter(torch.zeros(base.config.vocab_size))
+        self.snd, self.response = nn.Linear(size, 2), nn.Sequential(nn.Dropout(0.1), nn.Linear(size, 1))
+        for module in self.modules():  # only the new ones so far
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=0.02)
+        self.bert, self.nsp = base.bert, base.cls.seq_relationship
+        self.mlm, self.mlm_bias = base.cls.predictions.transform, base.cls.predictions.bias
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """Each objective's loss for every one of its targets."""
-        tokens, pooled = self.encode(batch, "mlm_nsp")
-        turns = at(self.encode(batch, "ar_msr_pcd")[0], batch["cls_positions"])
-        threads = self.shared_node(self.encode(batch, "snd")[1])
-        return {
-            "MLM": self.token_loss(tokens, batch, "masked_lm"),
-            "NSP": losses(self.base.cls.seq_relationship(pooled), batch["next_sentence_labels"][:, 0]),
-            "RUR": self.turn_loss(self.reply_to, turns, batch, "adr_recog"),
-            "ISS": self.turn_loss(self.same_speaker, turns, batch, "masked_sr"),
-            "PCD": self.pointer_loss(turns, batch),
-            "MSUR": self.token_loss(self.encode(batch, "msur")[0], batch, "masked_sur"),
-            "SND": losses(threads, batch["next_thread_labels"][:, 0]),
-        }
+    def forward(self, **batch: Tensor) -> Batch:
+        if self.task == "pretraining":
+            losses = torch.stack([each.sum() / max(len(each), 1) for each in self.objectives(batch)])
+            return {"loss": losses.sum(), "losses": losses[None]}
+        tokens, pooled = self.encode(*(batch[f] for f in ("input_sents", "input_mask", "segment_ids", "speaker_ids")))
+        labels = batch["label_ids"]
+        if self.task == "response":
+            scores = self.response(pooled)[:, 0]
+            return {"loss": functional.binary_cross_entropy_with_logits(scores, labels), "scores": scores}
+        turns = at(tokens, batch["cls_positions"])
+        scores = self.rur(turns) if self.task == "addressee" else at(self.iss(turns), batch["rsp_position"])
+        labels = labels.view(scores.shape)
+        return {"loss": -(scores.log_softmax(-1) * labels).sum() / labels.any(-1).sum().clamp(min=1), "scores": scores}
 
-    def encode(self, batch: Batch, view: str) -> tuple[Tensor, Tensor]:
-        longest = int(batch[f"input_mask_{view}"].sum(1).max())
-        ids, mask, segments, speakers = (
-            batch[f"{name}_{view}"][:, :longest] for name in ("input_ids", "input_mask", "segment_ids", "speaker_ids")
-        )
-        embedded = self.base.get_input_embeddings()(ids) + self.speakers(speakers)
-        output = self.base.bert(inputs_embeds=embedded, attention_mask=mask, token_type_ids=segments)
+    def encode(self, ids: Tensor, mask: Tensor, segments: Tensor, speakers: Tensor) -> tuple[Tensor, Tensor]:
+        embedded = self.bert.get_input_embeddings()(ids) + self.speakers(speakers)  # BERT's LayerNorm comes next
+        output = self.bert(inputs_embeds=embedded, attention_mask=mask, token_type_ids=segments)
         return output.last_hidden_state, output.pooler_output
 
-    def token_loss(self, tokens: Tensor, batch: Batch, prefix: str) -> Tensor:
-        used = batch[f"{prefix}_weights"] > 0
-        scores = self.base.cls.predictions(at(tokens, batch[f"{prefix}_positions"])[used])
-        return losses(scores, batch[f"{prefix}_ids"][used])
+    def objectives(self, batch: Batch) -> list[Tensor]:
+        """For each of OBJECTIVES, the loss of every one of its targets."""
 
-    def turn_loss(self, head: nn.Module, turns: Tensor, batch: Batch, prefix: str) -> Tensor:
-        """Each chosen turn must pick its label among the turns before it."""
-        used, chosen = batch[f"{prefix}_weights"] > 0, batch[f"{prefix}_positions"]
-        scores = head(at(turns, chosen)) @ turns.transpose(1, 2) / turns.shape[-1] ** 0.5
-        is_later = torch.arange(turns.shape[1], device=turns.device) >= chosen[..., None]
-        return losses(scores.masked_fill(is_later, -1e9)[used], batch[f"{prefix}_labels"][used])
+        def view(name: str) -> tuple[Tensor, Tensor]:
+            return self.encode(
+                *(batch[f"{f}_{name}"] for f in ("input_ids", "input_mask", "segment_ids", "speaker_ids"))
+            )
 
-    def pointer_loss(self, turns: Tensor, batch: Batch) -> Tensor:
-        """The two pointers with one speaker and addressee must be closer to each other than to the third."""
+        def targets(states: Tensor, prefix: str, labels: str) -> tuple[Tensor, Tensor]:
+            used = batch[f"{prefix}_weights"] > 0
+            return at(states, batch[f"{prefix}_positions"])[used], batch[f"{prefix}_{labels}"][used]
+
+        tokens, pooled = view("mlm_nsp")
+        turns = at(view("ar_msr_pcd")[0], batch["cls_positions"])
+        return [
+            self.word_losses(self.mlm, self.mlm_bias, *targets(tokens, "masked_lm", "ids")),
+            losses(self.nsp(pooled), batch["next_sentence_labels"][:, 0]),
+            losses(*targets(self.rur(turns), "adr_recog", "labels")),
+            losses(*targets(self.iss(turns), "masked_sr", "labels")),
+            self.pointer_losses(self.pcd(turns), batch),
+            self.word_losses(self.msur, self.msur_bias, *targets(view("msur")[0], "masked_sur", "ids")),
+            losses(self.snd(view("snd")[1]), batch["next_thread_labels"][:, 0]),
+        ]
+
+    def word_losses(self, head: nn.Module, bias: Tensor, states: Tensor, words: Tensor) -> Tensor:
+        return losses(functional.linear(head(states), self.bert.get_input_embeddings().weight, bias), words)
+
+    def pointer_losses(self, turns: Tensor, batch: Batch) -> Tensor:
+        """The first pointer must match the second, which has its speaker and addressee, better than the third."""
         pointers = []
         for number in (1, 2, 3):
             source, target = (at(turns, batch[f"pointer_cd_positions_{end}{number}"]) for end in ("spk", "adr"))
-            pointers.append(self.pointer(torch.cat([source - target, source * target], -1)).tanh())
-        same, other = (functional.cosine_similarity(pointers[0], pointer, dim=-1) for pointer in pointers[1:])
-        return (PCD_MARGIN - same + other).relu()[batch["pointer_cd_weights"] > 0]
+            pointers.append(self.pointer(torch.cat([source * target, source - target], -1)).relu())
+        same, other = ((self.match(pointers[0]) * pointer).sum(-1).sigmoid() for pointer in pointers[1:])
+        margins: Tensor = (PCD_MARGIN - same + other).relu()
+        return margins[batch["pointer_cd_weights"] > 0]
 
 
 def at(states: Tensor, positions: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 import re
 import runpy
+import shutil
 import sys
 
 import pytest
-import torch
 
 from support import ROOT
 from turnloom._samples import sample_folder
@@ -20,14 +20,27 @@ def example(monkeypatch, capsys):
     return run
 
 
-def test_pretraining_resumes_to_the_same_weights(example, tmp_path):
-    data = ["--data", sample_folder("ubuntu-irc") / "train.json", "--held-out", 3, "--draws", 1, "--batch-size", 7]
-    for name, steps in [("broken.pt", 1), ("broken.pt", 3), ("whole.pt", 3)]:
-        table = example("pretrain_mpc_bert.py", *data, "--steps", steps, "--checkpoint", tmp_path / name)
-    assert re.findall(r"\| (\w+) \| \d", table) == ["MLM", "NSP", "RUR", "ISS", "PCD", "MSUR", "SND"]
-    broken, whole = (torch.load(tmp_path / name) for name in ("broken.pt", "whole.pt"))
-    assert broken["stream"] == whole["stream"]
-    torch.testing.assert_close(broken["model"], whole["model"])
+def test_mpc_bert_from_pretraining_to_its_table(example, tmp_path):
+    folder = shutil.copytree(sample_folder("ubuntu-irc"), tmp_path / "data")
+    shutil.copy(folder / "valid.json", folder / "test.json")
+    data = ["--corpus", "ubuntu-irc", "--data", folder, "--batch-size", 8]
+    printed = example("pretrain_mpc_bert.py", *data, "--output", tmp_path / "pre")
+    losses = printed.splitlines()[-1]
+    assert re.findall(r"(\w+) \d", losses) == ["MLM", "NSP", "RUR", "ISS", "PCD", "MSUR", "SND"]
+    assert example("pretrain_mpc_bert.py", *data, "--output", tmp_path / "pre").splitlines()[-1] == losses
+
+    printed = example(
+        "finetune_mpc_bert.py", *data, "--pretrained", tmp_path / "pre", "--output", tmp_path, "--epochs", 0.2
+    )
+    rows = re.findall(r"^\| (\w+ \S+) \| ([\d.]+) \| [\d.]+ \(.+\) \| [\d.]+ \| [\d.]+ \|$", printed, re.MULTILINE)
+    assert [name for name, _ in rows] == [
+        "addressee P@1",
+        "addressee Acc",
+        "speaker P@1",
+        "response R@1",
+        "response R2@1",
+    ]
+    assert [chance for _, chance in rows[3:]] == ["0.100", "0.500"]
 
 
 def test_a_chat_model_from_an_export(example, tmp_path):
