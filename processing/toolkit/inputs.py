@@ -22,7 +22,10 @@ def unformatted(data: datasets.IterableDataset) -> datasets.IterableDataset:
 
 def batches(data: Rows, columns: Sequence[str], size: int) -> Iterator[pa.Table]:
     if isinstance(data, datasets.Dataset):
-        yield from data.select_columns(list(columns)).with_format("arrow").iter(size)
+        # After `select` or `filter`, each row comes as a chunk of its own.
+        yield from (
+            table.combine_chunks() for table in data.select_columns(list(columns)).with_format("arrow").iter(size)
+        )
         return
     # In Arrow format a generator's stream makes a table of every row, which is far slower than this.
     features = datasets.Features({name: data.features[name] for name in columns}) if data.features else None
