@@ -7,7 +7,6 @@ from turnloom._io.files import File
 from turnloom.builders._shared.corpus import Corpus, Example
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.split_keys import by_splits_in, own_records, splits_in
-from turnloom.builders._shared.stray_digits import watching_for_digits
 from turnloom.builders._shared.values import as_list, as_text, shown
 from turnloom.errors import RecordError, SettingsError
 
@@ -20,9 +19,10 @@ class OuchiTsuboiBuilder(Corpus):
     corpus = "ouchi-tsuboi"
     _variants = ("5", "10", "15")
     download_hint = "Its files are on Google Drive, linked from the README of github.com/JasonForJoy/MPC-BERT."
+    _may_end_in_digits = True
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        return watching_for_digits(own_records(reader, _conversation), reader)
+        return own_records(reader, _conversation)
 
     def _select(self, files: list[File]) -> list[File]:
         files = super()._select(files)

@@ -3,17 +3,27 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnloom._core.ragged import Array, gather, numbers, offsets_of, texts_of
+from turnloom._io.files import File
+from turnloom._io.parts import Part
+from turnloom._io.reports import Tally
 from turnloom.builders._shared.candidates import CandidatesConfig, CandidatesCorpus
 from turnloom.builders._shared.config import TableConfig
 from turnloom.builders._shared.corpus import Example
+from turnloom.builders._shared.parts import LINE_SEAM, Seam, is_plain_utf8, plain_lines, with_origin
 from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.tables import Layout, TableRow, table_rows
+from turnloom.builders._shared.tables import Layout, TableRow, is_as_published
 from turnloom.builders._shared.values import as_flag
 from turnloom.errors import RecordError
 
 __all__ = ["DoubanBuilder", "EcommerceBuilder", "UbuntuV1Builder"]
 
 _LAYOUT = Layout({"label": ["label", "y", "flag"]}, bare=["label"], bare_rest=True)
+_TAB, _LINE_FEED = b"\t\n"
 
 
 @dataclass
@@ -26,10 +36,35 @@ class _TabSeparated(CandidatesCorpus):
     BUILDER_CONFIG_CLASS = _Config
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        return reader.records(
-            table_rows(reader.file, reader.encoding, _LAYOUT, "none" if self._published else self.config.quoting),
-            _candidate,
-        )
+        return self._read_table(reader, _candidate, _LAYOUT)
+
+    def _seam(self, file: File) -> Seam | None:
+        encoding = self.config.encoding
+        if self.config.drop_one_sided_groups or not is_plain_utf8(file, encoding):
+            return None
+        return LINE_SEAM if is_as_published(file, encoding, _LAYOUT, self._quoting) else None
+
+    def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
+        """Where every line starts with 0 or 1 and a tab."""
+        data = np.frombuffer(plain_lines(part) or b"\n", np.uint8)
+        marks = np.flatnonzero(data <= _LINE_FEED)
+        marks = marks[data[marks] >= _TAB]  # each ends a cell
+        lasts = np.flatnonzero(data[marks] == _LINE_FEED)
+        firsts = np.append(0, lasts[:-1] + 1)
+        starts = np.append(0, marks[lasts[:-1]] + 1)
+        labels = data[starts].astype(np.int32) - ord("0")
+        if not ((marks[firsts] == starts + 1) & (firsts < lasts) & np.isin(labels, (0, 1))).all():
+            return None
+        before_turns = np.delete(np.arange(len(marks)), lasts)
+        turns = _texts(data, marks[before_turns] + 1, marks[before_turns + 1]).cast(pa.string())
+        contexts = _texts(data, marks[firsts], marks[lasts - 1])
+        utterances = pa.ListArray.from_arrays(offsets_of(lasts - firsts).astype(np.int32), turns)
+        groups = offsets_of(numbers(pc.not_equal(contexts[1:], contexts[:-1])))
+        return with_origin(part, {"utterances": utterances, "label": labels, "group": groups})
+
+
+def _texts(data: Array, starts: Array, ends: Array) -> pa.Array:
+    return texts_of(gather(data, starts, ends - starts))
 
 
 def _candidate(row: TableRow) -> Example:

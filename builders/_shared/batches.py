@@ -26,6 +26,10 @@ def tables_of(rows: Iterator[dict[str, Any]], schema: pa.Schema, two_party: bool
     return (_with_turns(table, schema) for table in _bounded(rows, given))
 
 
+def completed(table: pa.Table, schema: pa.Schema, two_party: bool) -> pa.Table:
+    return _with_turns(table, schema) if two_party else table.select(schema.names)
+
+
 def _bounded(rows: Iterator[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.Table]:
     """Bounded by bytes as well as rows, so that long dialogues do not fill the memory."""
     row_type, names = pa.struct(schema), set(schema.names)

@@ -17,6 +17,7 @@ from turnloom._core.counts import Counts
 from turnloom._io.damage import keep_if, stream_rows
 from turnloom._io.files import File
 from turnloom._io.finding import split_order
+from turnloom._io.leases import hold
 from turnloom._io.provenance import Provenance, TracedInfo
 from turnloom._io.reports import Reports
 from turnloom._io.storage import cached_texts
@@ -42,7 +43,9 @@ class TableBuilder(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
         key: str,
     ) -> None:
         sizes = {split: len(found) for split, found in groups.items()}
-        for cached in cached_texts(provenance.cache_folder(None), config_name or "default", key):
+        root = provenance.cache_folder(None)
+        for cached in cached_texts(root, config_name or "default", key):
+            hold(root, cached)
             keep_if(cached, lambda folder: _is_whole(folder, Reports(Path(f"{folder}.reports"), sizes)))
         super().__init__(
             cache_dir=str(provenance.cache),
@@ -66,6 +69,7 @@ class TableBuilder(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
         raise NotImplementedError
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
+        hold(self._provenance.cache_folder(None), Path(self.cache_dir))
         try:
             super().download_and_prepare(*args, **kwargs)
         except DatasetGenerationError as error:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import datasets
+import pyarrow as pa
 
 from turnloom._core.counts import skipped
 from turnloom._core.options import option
+from turnloom._core.ragged import numbers
 from turnloom._io.files import File
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.builders._shared.corpus import DIALOGUE, Corpus, Example
@@ -47,8 +49,20 @@ class CandidatesCorpus(Corpus):
     def _groups(self, files: list[File]) -> list[list[File]]:
         return [files]  # groups are numbered through the whole split
 
+    def _joined(self, files: Iterable[Iterator[tuple[pa.Table, bool]]]) -> Iterator[pa.Table]:
+        """Each part numbers its groups from 0, and its first may go on from the part before."""
+        last = -1
+        for tables in files:
+            context, shift = None, 0
+            for table, begins_part in tables:
+                if begins_part:
+                    shift = last + (table["utterances"][0].as_py()[:-1] != context)
+                groups = numbers(table["group"]) + shift
+                context, last = table["utterances"][-1].as_py()[:-1], groups[-1]
+                yield table.set_column(table.column_names.index("group"), "group", pa.array(groups))
+
     def _read_group(self, files: FileGroup) -> Iterator[Example]:
-        numbers = itertools.count()
+        groups = itertools.count()
         for file in files.files:
             filtering = self.config.drop_one_sided_groups and files.split == "test"
             candidates = super()._read_group(files.only([file]))
@@ -59,7 +73,7 @@ class CandidatesCorpus(Corpus):
                     if len({row["label"] for row in rows}) < 2:
                         files.tally.counts[skipped("group with no true or no false response")] += len(rows)
                         continue
-                group = next(numbers)
+                group = next(groups)
                 for row in rows:
                     row["group"] = group
                     yield row

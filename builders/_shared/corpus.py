@@ -1,28 +1,32 @@
 """The base of every corpus: what it says of one file format."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import datasets
 import pyarrow as pa
 
 from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import flag, options_of
+from turnloom._core.threads import thread_count
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
+from turnloom._io.parts import Part
 from turnloom._io.provenance import Provenance
-from turnloom._io.reports import Reports
+from turnloom._io.reports import Reports, Tally
 from turnloom._io.storage import PathLike, StorageOptions, cache_root
-from turnloom.builders._shared.batches import tables_of
+from turnloom.builders._shared.batches import completed, tables_of
 from turnloom.builders._shared.builder import NumberedGroups, TableBuilder
 from turnloom.builders._shared.cards import card_text, describe
 from turnloom.builders._shared.config import CorpusConfig
-from turnloom.builders._shared.inputs import BY_NAME, DataFiles, Finder, Request, input_files, requests_of
+from turnloom.builders._shared.inputs import BY_NAME, DataFiles, Finder, Request, as_arguments, input_files, requests_of
 from turnloom.builders._shared.lookalikes import lookalike_hint
 from turnloom.builders._shared.notes import log_notes
+from turnloom.builders._shared.parts import Seam, Workers, tables_in_parts
 from turnloom.builders._shared.reader import FileGroup, LineError, Reader
+from turnloom.builders._shared.stray_digits import watching_for_digits
 from turnloom.builders._shared.tables import Layout, Quoting, TableRow, table_rows
 from turnloom.errors import InputError, SettingsError
 
@@ -64,6 +68,7 @@ class Corpus(TableBuilder):
 
     _variants: ClassVar[tuple[str, ...]] = ()  # what `name` may be
     _needs_variant: ClassVar[bool] = False
+    _may_end_in_digits: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -83,13 +88,19 @@ class Corpus(TableBuilder):
         if token is not None:
             storage_options = {"hf": {"token": token}, **(storage_options or {})}
         cache, requests = cache_root(cache_dir), requests_of(data_files, data_dir)
-        self._published = not requests
+        self._published, self._workers = not requests, Workers(thread_count(None))
         self._splits = self._find(requests, storage_options, cache, streaming)
         inputs = input_files(self._splits, self._public_name, hashed=not streaming)
         names = {split: [file.name for file in files] for split, files in self._splits.items()}
         key = digest(inputs, names, options, streaming, card_text(self.corpus), code_digest(_PARSING_CODE, type(self)))
         groups = {split: self._groups(files) for split, files in self._splits.items()}
-        provenance = Provenance(options=self._public_options(options), inputs=inputs, cache=cache)
+        public = self._public_options(options)
+        request = {
+            "corpus": "/".join(filter(None, [f"{type(self).__module__}:{type(self).__qualname__}", config_name])),
+            "data": as_arguments(requests, self._splits),
+            "options": {name: value for name, value in options.items() if value != public.get(name)},
+        }
+        provenance = Provenance(options=public, inputs=inputs, cache=cache, request=request)
         super().__init__(self.corpus, config_name, groups, options, provenance, key)
 
     def read(self, reader: Reader) -> Iterator[Example]:
@@ -126,6 +137,18 @@ class Corpus(TableBuilder):
             for number, row in enumerate(self.read(reader)):
                 yield {"id": str(number), "source": reader.source, **row}
 
+    def _seam(self, file: File) -> Seam | None:
+        """Where the file may be cut into parts that are each read as a file, if anywhere."""
+        return None
+
+    def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
+        """The rows of a part, without a Python object for each. None leaves it to `read`, which names any fault."""
+        return None
+
+    def _joined(self, files: Iterable[Iterator[tuple[pa.Table, bool]]]) -> Iterator[pa.Table]:
+        """From each file's tables, and whether each begins a part."""
+        return (table for tables in files for table, _ in tables)
+
     def _review(self, group: FileGroup) -> None:
         """Add notes on what the counts show, once a group is read as far as it will be."""
 
@@ -158,25 +181,49 @@ class Corpus(TableBuilder):
         return found if any(request.split for request in requests) else self._regroup(found)
 
     def _read_table(self, reader: Reader, parse: Callable[[TableRow], Any], layout: Layout) -> Iterator[Any]:
+        return reader.records(table_rows(reader.file, reader.encoding, layout, self._quoting), parse)
+
+    @property
+    def _quoting(self) -> Quoting:
         """For a corpus with `--quoting`. In a publisher's own files, quotation marks are text."""
-        quoting: Quoting = "none" if self._published else self.config.quoting
-        return reader.records(table_rows(reader.file, reader.encoding, layout, quoting), parse)
+        return "none" if self._published else self.config.quoting
 
     def _info(self) -> datasets.DatasetInfo:
         return describe(self.corpus, datasets.Features(self._columns()))
 
-    def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
-        return tables_of(self._rows(split, groups, reports), self.info.features.arrow_schema, self.two_party)
+    def _group_tables(self, group: FileGroup, wanted: int | None, is_stream: bool) -> Iterator[pa.Table]:
+        # A user's subclass may read otherwise, and a cluster's workers may not have its code.
+        may_cut = type(self).__module__.startswith("turnloom.") and wanted is None and not is_stream
+        seams = [(file, seam) for file in group.files if may_cut and (seam := self._seam(file))]
+        if len(seams) < len(group.files):
+            return self._record_tables(group, wanted)
+        return self._joined(
+            tables_in_parts(group.only([file]), seam, self._part_tables, self._workers) for file, seam in seams
+        )
 
-    def _rows(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[Example]:
+    def _part_tables(self, group: FileGroup) -> list[pa.Table]:
+        table = self._plain_table(cast(Part, group.files[0]), group.tally)
+        if table is None:
+            return list(self._record_tables(group, None))
+        group.tally.rows += len(table)
+        return [completed(table, self.info.features.arrow_schema, self.two_party)]
+
+    def _record_tables(self, group: FileGroup, wanted: int | None) -> Iterator[pa.Table]:
+        def rows() -> Iterator[Example]:
+            for row in itertools.islice(self._read_group(group), wanted):
+                yield row
+                group.tally.rows += 1
+
+        return tables_of(rows(), self.info.features.arrow_schema, self.two_party)
+
+    def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
         wanted, memory = self.config.limit, dict[str, Any]()
         for number, files in groups:
             with reports.recording(split, number) as tally:
                 group = FileGroup(files, split, self.config, tally, memory)
                 try:
-                    for row in itertools.islice(self._read_group(group), wanted):
-                        yield row
-                        tally.rows += 1
+                    tables = self._group_tables(group, wanted, reports.is_stream)
+                    yield from watching_for_digits(tables, group) if self._may_end_in_digits else tables
                     if not tally.rows and tally.first_rejected:
                         raise InputError(f"{tally.first_rejected}. No other record could be read either.")
                 except InputError as error:

@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from turnloom._io.downloads import download
 from turnloom._io.files import File, reading
 from turnloom._io.finding import find, is_clutter
 from turnloom._io.provenance import InputFile
-from turnloom._io.storage import PathLike, StorageOptions, is_remote
+from turnloom._io.storage import PathLike, StorageOptions, absolute, is_remote
 from turnloom.errors import InputError, SettingsError
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -32,6 +32,22 @@ class Request:
 
     address: str
     split: str | None
+
+
+def data_files_of(arguments: Sequence[str]) -> dict[str, list[str]] | None:
+    """From the values of `--data`, each a path or SPLIT=PATH."""
+    files: dict[str, list[str]] = {}
+    for argument in arguments:
+        named = None if os.path.exists(argument) else re.fullmatch(r"(\w+)=(.+)", argument)
+        files.setdefault(named[1] if named else BY_NAME, []).append(named[2] if named else argument)
+    return files or None
+
+
+def as_arguments(requests: Sequence[Request], splits: Collection[str]) -> list[str]:
+    """The values of `--data` that give these splits again, from any folder."""
+    bare = "train" if list(splits) == ["train"] else BY_NAME
+    named = ((bare if request.split is None else request.split, absolute(request.address)) for request in requests)
+    return [f"{split}={address}" if split else address for split, address in named]
 
 
 def requests_of(data_files: DataFiles, data_dir: PathLike | None) -> list[Request]:

@@ -60,7 +60,7 @@ class _MalformedError(Exception):
 class _Walk:
     def __init__(self, file: File, read: Callable[[int], str], newline: str, encoding: str, inside: set[str]) -> None:
         self.file, self.read, self.newline, self.encoding, self.inside = file, read, newline, encoding, inside
-        self.buffer, self.at, self.line = "", 0, 1
+        self.buffer, self.at, self.line = "", 0, file.lines_before + 1
         self.dropped = 0  # characters of the file before the buffer
         # Where the outermost value began. None once records are being taken out of it: there is no way back then.
         self.start: int | None = None

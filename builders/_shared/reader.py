@@ -115,7 +115,7 @@ class Reader:
             with reader.file.open() as stream:
                 yield from reader.records(enumerate(yaml.safe_load_all(stream), 1), parse, unit="document")
         """
-        self.unit, numbered, has_read = unit, iter(numbered), False
+        self.unit, numbered, has_read = unit, iter(numbered), self.file.lines_before > 0
         for tried, (self.line, record) in enumerate(numbered, 1):
             try:
                 result = _parsed(record, parse)

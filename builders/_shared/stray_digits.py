@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from turnloom._core.counts import counted
-from turnloom.builders._shared.corpus import Example
 from turnloom.builders._shared.notes import warn
-from turnloom.builders._shared.reader import Reader
+from turnloom.builders._shared.reader import FileGroup
 
 
-def watching_for_digits(rows: Iterable[Example], reader: Reader) -> Iterator[Example]:
+def watching_for_digits(tables: Iterable[pa.Table], group: FileGroup) -> Iterator[pa.Table]:
     texts = suspect = 0
-    for row in rows:
-        texts += len(row["utterances"])
-        for text in row["utterances"]:
-            suspect += text.rstrip().endswith(("0", "1"))
-        yield row
+    for table in tables:
+        said = pc.utf8_rtrim_whitespace(pc.list_flatten(table["utterances"]))
+        texts += len(said)
+        suspect += sum(pc.sum(pc.ends_with(said, digit), min_count=0).as_py() for digit in "01")
+        yield table
     if suspect > texts / 2:
-        reader.count(counted("texts that end in 0 or 1"), suspect)
+        group.tally.counts[counted("texts that end in 0 or 1")] += suspect
         warn(
-            reader,
+            group.readers()[0],
             f"{suspect} of {texts} texts end in 0 or 1, which may be left over from how the corpus was made. "
             "They are kept as they are.",
         )

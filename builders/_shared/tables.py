@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from turnloom._io.files import File
+from turnloom._io.parts import Part
 from turnloom._io.text import BAD_BYTE, RECORD_LIMIT, numbered_lines, too_large, undecodable
 from turnloom.builders._shared.values import as_flag, plain_name, shown
 from turnloom.errors import InputError, RecordError
@@ -64,16 +65,16 @@ def table_rows(
     file: File, encoding: str, layout: Layout, quoting: Quoting
 ) -> Iterator[tuple[int, TableRow | RecordError]]:
     lines = numbered_lines(file, encoding)
-    head = _sample(lines)
-    dialect = _find_dialect(file, encoding, head, layout)
-    head = [line for line in head if line[0] >= dialect.first_line]
-    body = [line for _, line in head if line.strip()]
-    quoted = quoting == "csv" or (quoting == "auto" and _is_quoted(file, dialect, head, layout))
-    padded = layout.bare_rest and _is_padded(body, dialect.delimiter)
+    if isinstance(file, Part):  # of a file for which `is_as_published` holds
+        dialect, quoted, padded = _bare_dialect("\t", layout), False, False
+    else:
+        head = _sample(lines)
+        dialect, quoted, padded = _how_saved(file, encoding, head, layout, quoting)
+        lines = itertools.chain((line for line in head if line[0] >= dialect.first_line), lines)
     header = _cells(dialect.header, dialect.delimiter) if dialect.header else None
     names = tuple(header or ())
     needed = 1 + max(dialect.columns[name] for name in (*layout.required, *layout.optional) if name in dialect.columns)
-    for number, cells in _split(file, itertools.chain(head, lines), dialect.delimiter, quoted):
+    for number, cells in _split(file, lines, dialect.delimiter, quoted):
         if isinstance(cells, RecordError):
             yield number, cells
             continue
@@ -92,6 +93,31 @@ def table_rows(
             yield number, RecordError("long line", f"there are {len(cells)} cells for {dialect.width} columns")
         else:
             yield number, TableRow(cells, dialect.columns, names)
+
+
+def is_as_published(file: File, encoding: str, layout: Layout, quoting: Quoting) -> bool:
+    """Whether a table with no header is plain tab-separated lines, so that each can be read by itself."""
+    head = _sample(numbered_lines(file, encoding))
+    return _how_saved(file, encoding, head, layout, quoting) == (_bare_dialect("\t", layout), False, False)
+
+
+def _how_saved(
+    file: File, encoding: str, head: list[Line], layout: Layout, quoting: Quoting
+) -> tuple[_Dialect, bool, bool]:
+    """The dialect, whether cells are quoted, and whether rows are filled up to one width."""
+    dialect = _find_dialect(file, encoding, head, layout)
+    head = [line for line in head if line[0] >= dialect.first_line]
+    quoted = quoting == "csv" or (quoting == "auto" and _is_quoted(file, dialect, head, layout))
+    return (
+        dialect,
+        quoted,
+        layout.bare_rest and _is_padded([line for _, line in head if line.strip()], dialect.delimiter),
+    )
+
+
+def _bare_dialect(delimiter: str, layout: Layout) -> _Dialect:
+    """With no header to tell a title from a faulty row, every line is a row."""
+    return _Dialect(delimiter, {name: at for at, name in enumerate(layout.bare)}, len(layout.bare), 1, None)
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -115,9 +141,7 @@ def _find_dialect(file: File, encoding: str, head: list[Line], layout: Layout) -
         for delimiter in _DELIMITERS:
             cells = _cells(line, delimiter)
             if layout.bare and _is_bare_row(line, delimiter, layout):
-                # With no header to tell a title from a faulty row, every line is a row.
-                width = len(layout.bare)
-                return _Dialect(delimiter, {name: at for at, name in enumerate(layout.bare)}, width, 1, None)
+                return _bare_dialect(delimiter, layout)
             columns = _match_header(file, number, cells, layout)
             if columns is not None and (len(cells) > 1 or not any(mark in line for mark in _DELIMITERS)):
                 return _Dialect(delimiter, columns, len(cells), number + 1, line)

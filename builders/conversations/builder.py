@@ -13,6 +13,7 @@ from turnloom._io.files import File
 from turnloom.builders._shared.columnar import columnar_rows, is_columnar
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.builders._shared.corpus import DIALOGUE, Corpus, Example
+from turnloom.builders._shared.parts import Seam, json_seam
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.values import as_flag, as_text, field
 from turnloom.builders.conversations.layouts import conversation_of, speaker_numbers
@@ -43,6 +44,9 @@ class ConversationsBuilder(Corpus):
         if is_columnar(reader.file):
             return reader.records(enumerate(columnar_rows(reader.file), 1), self._row, unit="row")
         return reader.json(self._row, inside=["data"])
+
+    def _seam(self, file: File) -> Seam | None:
+        return None if is_columnar(file) else json_seam(file, self.config.encoding)
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""

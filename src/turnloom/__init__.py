@@ -1,99 +1,42 @@
 """Dialogue corpora in, training tensors out, on Hugging Face `datasets`."""
 
+# Everything is imported on first use, so that the command's help and the metrics wait for no `datasets` or numba.
+
+import importlib as _importing
 import importlib.util as _import_tools
 import typing as _typing
 
-from turnloom import metrics
-from turnloom._catalog.loading import load_dataset
-from turnloom._catalog.register import register
-from turnloom._checking.report import check
-from turnloom._checking.splitting import split
-from turnloom._core.columns import Column
-from turnloom._core.description import Description, Span, Turn
-from turnloom._core.options import option
-from turnloom._output.build import build
-from turnloom._output.hub import push
-from turnloom._pipeline.mixture import mix
-from turnloom._pipeline.prepare import prepare
-from turnloom._training.opening import stream
-from turnloom._training.stream import Stream
-from turnloom._training.tensorflow import read_tfrecords
-from turnloom.builders import Corpus
-from turnloom.errors import (
-    InputError,
-    OutputError,
-    RecordError,
-    SettingsError,
-    StateError,
-    TokenizerError,
-    TurnloomError,
-)
-from turnloom.processing import (
-    Addressee,
-    Chat,
-    CrossEncoder,
-    Dam,
-    FocusBart,
-    FocusGpt2,
-    Glue,
-    Ioi,
-    MpcBert,
-    Recipe,
-    Speaker,
-)
-
 if _typing.TYPE_CHECKING:
+    from turnloom._api import *  # noqa: F403
     from turnloom._training.trainer import StreamMixin as StreamMixin
     from turnloom._training.trainer import Trainer as Trainer
 
-# Without the two trainers, so that `from turnloom import *` needs no torch.
-__all__ = [
-    "Addressee",
-    "Chat",
-    "Column",
-    "Corpus",
-    "CrossEncoder",
-    "Dam",
-    "Description",
-    "FocusBart",
-    "FocusGpt2",
-    "Glue",
-    "InputError",
-    "Ioi",
-    "MpcBert",
-    "OutputError",
-    "Recipe",
-    "RecordError",
-    "SettingsError",
-    "Span",
-    "Speaker",
-    "StateError",
-    "Stream",
-    "TokenizerError",
-    "Turn",
-    "TurnloomError",
-    "build",
-    "check",
-    "load_dataset",
-    "metrics",
-    "mix",
-    "option",
-    "prepare",
-    "push",
-    "read_tfrecords",
-    "register",
-    "split",
-    "stream",
-]
+_MODULES = ("builders", "compat", "dataset_cards", "errors", "metrics", "processing")
+_TRAINERS = ("StreamMixin", "Trainer")  # not in `__all__`, so that `from turnloom import *` needs no torch
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("StreamMixin", "Trainer"):
+    if name in _MODULES:
+        return _importing.import_module(f"turnloom.{name}")
+    if name in _TRAINERS:
+        return _trainer(name)
+    if name == "__all__" or not name.startswith("_"):
+        api = _importing.import_module("turnloom._api")
+        globals().update({name: getattr(api, name) for name in ("__all__", *api.__all__)})
+    if name not in globals():
         raise AttributeError(f"module 'turnloom' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*_importing.import_module("turnloom._api").__all__, *globals()]
+
+
+def _trainer(name: str) -> object:
+    from turnloom.errors import SettingsError
+
     if not all(map(_import_tools.find_spec, ("torch", "accelerate"))):
         raise SettingsError(
             f'turnloom.{name} needs PyTorch and accelerate. Install them with `pip install ".[torch]"`.'
         )
-    from turnloom._training import trainer
-
-    return getattr(trainer, name)
+    return getattr(_importing.import_module("turnloom._training.trainer"), name)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support import run_python
 from turnloom._core.options import flag, options_of
 from turnloom._samples import sample_folder
 from turnloom.builders import _CORPORA
@@ -18,6 +19,19 @@ def test_every_setting_is_one_flag_with_help(name, cli):
     flags = [line.split()[0] for line in cli("build", name, "--help").out.splitlines() if line.startswith("  -")]
     assert len(flags) == len(set(flags))
     assert {flag(spec.name) for spec in options_of(_RECIPES[name])} | {"--on-error", "--limit"} <= set(flags)
+
+
+def test_help_and_version_import_no_heavy_library():
+    program = "import sys, turnloom.metrics; from turnloom._cli.main import main; main(['--help']); main(['--version'])"
+    printed = run_python("-c", f"{program}; print({{'datasets', 'numba', 'pyarrow'}} & set(sys.modules))").stdout
+    assert printed.endswith("\nset()\n")
+    assert all(word in printed for word in ("build", "cache", "version 0."))
+
+
+def test_help_gives_the_options_of_the_chosen_corpus(cli):
+    chosen, default = (cli("build", "dam", *more, "--help").out for more in (["--corpus", "dam-ids"], []))
+    assert ("--eos-id" in chosen, "--max-turns" in chosen, "--quoting" in chosen) == (True, False, False)
+    assert "--eos-id" in default.partition("Other corpora")[2]
 
 
 def test_data_takes_several_paths_and_named_splits(cli, tmp_path):

@@ -1,7 +1,8 @@
 """A tokenizer as the recipes need it: Arrow text in, flat ids out, and never a special token from a user's text."""
 
+import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ class Tokenizer:
         self.specials = Specials(backend, self.special_ids, self.config.get("unk_token"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self.name, self.backend, self.config)
+        return _unpickled, (self.name, self._definition, json.dumps(self.config))
+
+    @cached_property
+    def _definition(self) -> str:
+        return str(self.backend.to_str())
 
     def _knows(self, token: str) -> bool:
         return self.backend.token_to_id(token) is not None
@@ -131,3 +136,9 @@ class Tokenizer:
     def decode(self, ids: Sequence[int] | Array) -> str:
         """The text of one row's ids, special tokens included."""
         return str(self.backend.decode([int(token) for token in ids], skip_special_tokens=False))
+
+
+@lru_cache(maxsize=2)
+def _unpickled(name: str, definition: str, config: str) -> Tokenizer:
+    """A cluster's worker gets the tokenizer with every task. It loads it once, and keeps the words that it has seen."""
+    return Tokenizer(name, tokenizers.Tokenizer.from_str(definition), json.loads(config))

@@ -1,14 +1,17 @@
 """`turnloom.load_dataset`."""
 
 import re
+from concurrent.futures import Executor
 from typing import Any
 
 from turnloom._catalog.names import corpus_named
 from turnloom._core.options import check_count
+from turnloom._core.threads import thread_count
 from turnloom._io.finding import split_order
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom.builders import Corpus
 from turnloom.builders._shared.inputs import DataFiles
+from turnloom.builders._shared.parts import Workers
 from turnloom.errors import SettingsError
 
 
@@ -24,6 +27,7 @@ def load_dataset(
     num_proc: int | None = None,
     storage_options: StorageOptions = None,
     token: str | bool | None = None,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Any:
     """Read a corpus as text rows. The arguments and the returned types are those of `datasets.load_dataset`.
@@ -36,9 +40,10 @@ def load_dataset(
         split: Such as "train" or "train[:100]+test". Without it, the result is a dict of all splits.
         cache_dir: Where these rows, and all that recipes make of them, are cached.
         streaming: Read the files as the rows are asked for, and cache nothing.
-        num_proc: Processes that share out a split's files.
+        num_proc: Processes that share out a split's files, or threads for the parts of a single file.
         storage_options: For the files' file system.
         token: For files on the Hub.
+        executor: Parses the parts of files, on a cluster for example.
         **options: The corpus's own, such as `encoding` and `on_error`.
 
     Example:
@@ -65,5 +70,6 @@ def load_dataset(
                 raise SettingsError(f"There is no split {wanted}. The files hold {known}.")
     if streaming:
         return builder.as_streaming_dataset(split)
-    builder.download_and_prepare(num_proc=num_proc)
+    builder._workers = Workers(thread_count(num_proc), executor)
+    builder.download_and_prepare(num_proc=None if executor else num_proc)
     return builder.as_dataset(split)

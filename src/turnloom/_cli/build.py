@@ -2,20 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
 import click
 
-from turnloom._cli.recipes import Job, RecipeGroup
+from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._cli.terminal import summarize
 from turnloom._formats import NAMES, format_named
 from turnloom._output.build import build
 from turnloom._output.folder import Folder
+from turnloom._output.manifest import Manifest
 from turnloom._output.workspace import check_free
 from turnloom._pipeline.settings import load_resources
 from turnloom.errors import SettingsError
+from turnloom.processing import Recipe
 
 _CONNECT_SECONDS = 15
 
@@ -27,9 +29,17 @@ def output_params() -> list[click.Option]:
         click.Option(["--format"], type=click.Choice(NAMES), default="parquet", show_default=True),
         click.Option(["--compression"], type=click.Choice(["gzip"]), help="For tfrecord."),
         click.Option(["--num-shards"], type=count, help="Files in each split.  [default: one for each 256 MB]"),
-        click.Option(["--num-proc"], type=count, help="Processes that encode, and threads that write."),
+        *running_params(),
+    ]
+
+
+def running_params() -> list[click.Option]:
+    """Those that change no row."""
+    count = click.IntRange(min=1)
+    return [
+        click.Option(["--num-proc"], type=count, help="Processes that encode, and threads that parse and write."),
         click.Option(["--overwrite"], is_flag=True, help="Replace a finished output, once the new one is whole."),
-        click.Option(["--scheduler"], metavar="ADDRESS", help="Write the shards on this Dask cluster."),
+        click.Option(["--scheduler"], metavar="ADDRESS", help="Parse, tokenize and write on this Dask cluster."),
     ]
 
 
@@ -38,15 +48,29 @@ def ignored_output_params() -> list[click.Option]:
     return [click.Option(param.opts, is_flag=param.is_flag, hidden=True) for param in output_params()]
 
 
-def _run(job: Job, output: str, scheduler: str | None, **arguments: Any) -> None:
+def run_build(
+    load: Callable[..., Any],
+    recipe: Recipe,
+    output: str,
+    scheduler: str | None,
+    format: str = "parquet",
+    compression: str | None = None,
+    **arguments: Any,
+) -> Manifest:
     started = time.monotonic()
     # What can be refused at once is, before a long read.
-    format_named(arguments["format"], arguments["compression"]).check_installed()
+    format_named(format, compression).check_installed()
     check_free(Folder(output), arguments["overwrite"])
-    load_resources(job.recipe)
+    load_resources(recipe)
     with _executor(scheduler) as executor:
-        manifest = build(job.load(num_proc=arguments["num_proc"]), job.recipe, output, executor=executor, **arguments)
+        data = load(num_proc=arguments["num_proc"], executor=executor)
+        manifest = build(data, recipe, output, format, compression=compression, executor=executor, **arguments)
     summarize(manifest, output, time.monotonic() - started)
+    return manifest
+
+
+def _run(given: Invocation, **arguments: Any) -> None:
+    run_build(given.load, given.recipe, **arguments)
 
 
 @contextlib.contextmanager

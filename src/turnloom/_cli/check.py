@@ -6,7 +6,7 @@ import click
 
 from turnloom._checking.report import report_on
 from turnloom._cli.build import ignored_output_params
-from turnloom._cli.recipes import Job, RecipeGroup
+from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._pipeline.settings import load_resources
 from turnloom._pipeline.sources import sources_of
 from turnloom._viewer.terminal import print_report
@@ -20,11 +20,11 @@ def _params() -> list[click.Parameter]:
     ]
 
 
-def _run(job: Job, split: str | None, as_json: bool, strict: bool, **_: object) -> None:
-    if job.recipe:
-        load_resources(job.recipe)
-    data = job.load()
-    report = report_on(data, sources_of(data, job.recipe, split) if job.recipe else [], split)
+def _run(given: Invocation, split: str | None, as_json: bool, strict: bool, **_: object) -> None:
+    if given.recipe:
+        load_resources(given.recipe)
+    data = given.load()
+    report = report_on(data, sources_of(data, given.recipe, split) if given.recipe else [], split)
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:

@@ -13,33 +13,37 @@ from turnloom.builders import _CORPORA, Corpus
 _CLICK_TYPES: dict[Any, click.ParamType[Any]] = {int: click.INT, float: click.FLOAT, Path: click.Path(path_type=Path)}
 
 
-def corpus_options(chosen: type[Corpus]) -> list[Option]:
-    """Those of the chosen corpus and of all of turnloom's. The help of one that only some have names those."""
+def other_options(chosen: type[Corpus]) -> list[Option]:
+    """Those of turnloom's corpora that the chosen one lacks. In place of its help, each names corpora that have it."""
     users: dict[str, tuple[Option, list[str]]] = {}
-    corpora = list(dict.fromkeys([*_CORPORA.values(), chosen]))
-    own = {spec.name: spec for spec in options_of(chosen.BUILDER_CONFIG_CLASS)}
-    for builder in corpora:
+    for builder in _CORPORA.values():
         for spec in options_of(builder.BUILDER_CONFIG_CLASS):
-            users.setdefault(spec.name, (own.get(spec.name, spec), []))[1].append(builder.corpus)
+            users.setdefault(spec.name, (spec, []))[1].append(builder.corpus)
+    own = {spec.name for spec in options_of(chosen.BUILDER_CONFIG_CLASS)}
     return [
-        spec if len(names) == len(corpora) else spec._replace(help=f"{spec.help} For {', '.join(names)}.")
+        spec._replace(default=None, help=", ".join(names[:2]) + (f" and {len(names) - 2} more" if names[2:] else ""))
         for spec, names in users.values()
+        if spec.name not in own
     ]
 
 
-def flag_of(spec: Option) -> click.Option:
+def flag_of(spec: Option, is_hidden: bool = False) -> click.Option:
     """With no default of its own, so that only what the user typed is passed on."""
     name, is_required = flag(spec.name), spec.default is dataclasses.MISSING
     default = ",".join(map(str, spec.default)) if isinstance(spec.default, tuple) else spec.default
     if spec.kind is bool:
         opposite = f"--no-{name[2:]}"
-        name, default = f"{name}/{opposite}", name if spec.default else opposite
+        name, default = f"{name}/{opposite}", None if spec.default is None else name if spec.default else opposite
     help = spec.help if is_required or default in (None, "") else f"{spec.help}  [default: {default}]".lstrip()
-    shared: dict[str, Any] = {"help": help, **({"required": True} if is_required else {"default": None})}
+    shared: dict[str, Any] = {
+        "help": help,
+        "hidden": is_hidden,
+        **({"required": True} if is_required else {"default": None}),
+    }
     if spec.kind is bool:
         return click.Option([name, spec.name], **shared)
     if spec.is_repeated:
-        return click.Option([name, spec.name], multiple=True, metavar="TEXT", help=f"{spec.help} Repeatable.")
+        return click.Option([name, spec.name], multiple=True, metavar="TEXT", help=spec.help, hidden=is_hidden)
     if spec.many:
         return click.Option([name, spec.name], type=click.STRING, metavar="A,B,...", **shared)
     kind = click.Choice(spec.choices) if spec.choices else _CLICK_TYPES.get(spec.kind, click.STRING)

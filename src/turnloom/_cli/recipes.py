@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,19 +12,20 @@ import click
 from turnloom._catalog.loading import load_dataset
 from turnloom._catalog.names import RECIPES, corpus_named, mixture_named
 from turnloom._catalog.recognizing import corpus_of
-from turnloom._cli.flags import corpus_options, flag_of, typed
+from turnloom._cli.flags import flag_of, other_options, typed
 from turnloom._core.options import flag, options_of
 from turnloom._samples import sample_folder
 from turnloom.builders import Corpus
-from turnloom.builders._shared.inputs import BY_NAME
+from turnloom.builders._shared.inputs import data_files_of
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Recipe
 
 _log = logging.getLogger("turnloom")
+_OTHER_CORPORA = "Other corpora (pass --corpus NAME --help to read about these)"
 
 
 @dataclass(frozen=True)
-class Job:
+class Invocation:
     """A recipe, and how to load its data. Only `check` may have no recipe."""
 
     recipe: Any
@@ -33,7 +33,7 @@ class Job:
 
 
 class RecipeGroup(click.Group):
-    """`run` gets a Job, and the values of `--split` and of `own_params`, which are listed under `title`."""
+    """`run` gets a Invocation, and the values of `--split` and of `own_params`, which are listed under `title`."""
 
     def __init__(
         self,
@@ -75,14 +75,18 @@ class RecipeGroup(click.Group):
             }
         )
         taken = {spec.name for spec in settings}
-        options = [spec for spec in ([] if mixture else corpus_options(builder)) if spec.name not in taken]
+        own = [] if mixture else list(options_of(builder.BUILDER_CONFIG_CLASS))
+        others = [spec for spec in ([] if mixture else other_options(builder)) if spec.name not in taken]
+        options = [*own, *others]
         passed_on = ["split", *(param.name or "" for param in sections[self._title])]
-        sections |= {"Recipe": list(map(flag_of, settings)), "Corpus": list(map(flag_of, options))}
+        sections |= {"Recipe": list(map(flag_of, settings)), f"Corpus {corpus}": list(map(flag_of, own))}
+        # With no --corpus, the files decide which it is. With one, the others' flags are taken only to be explained.
+        sections[_OTHER_CORPORA] = [flag_of(spec, is_hidden=bool(named_corpus)) for spec in others]
 
         def callback(data: tuple[str, ...], sample: bool, cache_dir: str | None, **values: Any) -> None:
             if mixture and (data or sample or cache_dir):
                 raise SettingsError(f"{corpus} loads its own sources. Leave out --data, --sample and --cache-dir.")
-            files = _data_files([_sample(recipe, corpus, data)] if sample else data) or None
+            files = data_files_of([_sample(recipe, corpus, data)] if sample else data)
 
             def load(**more: Any) -> Any:
                 more = typed(options, values) | more | {"cache_dir": cache_dir}
@@ -90,8 +94,8 @@ class RecipeGroup(click.Group):
                     return _load_any(corpus, files, more)
                 return mixture or load_dataset(corpus, data_files=files, **more)
 
-            job = Job(recipe(**typed(settings, values)) if name else None, load)
-            self._run(job, **{key: values[key] for key in passed_on})
+            given = Invocation(recipe(**typed(settings, values)) if name else None, load)
+            self._run(given, **{key: values[key] for key in passed_on})
 
         return _Command(name or "", sections, callback=callback, help=_prose(recipe) if name else self.help)
 
@@ -197,11 +201,3 @@ def _sample(recipe: type[Recipe], corpus: str, data: Sequence[str]) -> str:
     if not sample_folder(corpus).is_dir():
         raise SettingsError(f"turnloom has no sample of {corpus}. Pass your files with --data.")
     return str(sample_folder(corpus))
-
-
-def _data_files(arguments: Sequence[str]) -> dict[str, list[str]]:
-    files: dict[str, list[str]] = {}
-    for argument in arguments:
-        named = None if os.path.exists(argument) else re.fullmatch(r"(\w+)=(.+)", argument)
-        files.setdefault(named[1] if named else BY_NAME, []).append(named[2] if named else argument)
-    return files

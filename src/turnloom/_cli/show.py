@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 import click
+from rich.console import Console
 
 from turnloom._catalog.names import RECIPES
 from turnloom._checking.report import report_on
 from turnloom._cli.build import ignored_output_params
-from turnloom._cli.recipes import Job, RecipeGroup
+from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._cli.terminal import say
 from turnloom._output.manifest import Output
 from turnloom._pipeline.settings import load_resources
@@ -41,17 +42,17 @@ def _params() -> list[click.Parameter]:
 
 
 def _show(preview: Preview, html: Path | None) -> None:
-    print_preview(preview)
+    print_preview(preview, Console())
     if html is not None:
         html.parent.mkdir(parents=True, exist_ok=True)
         html.write_text(render_page(preview), encoding="utf-8")
         say(f"Wrote {html}.", "green")
 
 
-def _show_recipe(job: Job, split: str | None, rows: int, html: Path | None, **_: object) -> None:
-    load_resources(job.recipe)
-    data = job.load()
-    (found,) = sources_of(data, job.recipe, split or split_names(data)[0])
+def _show_recipe(given: Invocation, split: str | None, rows: int, html: Path | None, **_: object) -> None:
+    load_resources(given.recipe)
+    data = given.load()
+    (found,) = sources_of(data, given.recipe, split or split_names(data)[0])
     preview = preview_recipe(found, rows, measure=html is not None)
     preview.report = report_on(data, [found]) if html else None
     _show(preview, html)
@@ -67,7 +68,6 @@ def _show_output(
 ) -> None:
     """Show rows of a finished output."""
     opened = Output.at(output, config_name=config_name, revision=revision)
-    split = opened.choose_split(split or next(iter(opened.formats)))
     _show(preview_output(opened, split, rows, measure=html is not None), html)
 
 

@@ -28,7 +28,7 @@ def option(default: Any, help: str, *, minimum: float | None = None, maximum: fl
 
 def repeated_option(help: str) -> Any:
     """Texts that may hold commas, so that the flag is given once for each."""
-    return dataclasses.field(default=(), metadata={"help": help, "is_repeated": True})
+    return dataclasses.field(default=(), metadata={"help": f"{help} Repeatable.", "is_repeated": True})
 
 
 class Option(NamedTuple):

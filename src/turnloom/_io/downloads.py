@@ -11,6 +11,7 @@ import datasets
 from turnloom._core.hashing import digest
 from turnloom._io.damage import keep_if
 from turnloom._io.files import File, reading, refuse_placeholder
+from turnloom._io.leases import hold
 from turnloom._io.storage import filesystem, scratch_file
 from turnloom.errors import InputError
 
@@ -21,6 +22,7 @@ _VERSION_KEYS = ("size", "etag", "last-modified", "lastmodified", "mtime", "upda
 def download(file: File, cache: Path, *, fixed: bool) -> File:
     """The same file in the cache. Unless its content is `fixed`, the server is asked whether it has changed."""
     folder = cache / "downloads" / digest(file.address)
+    hold(cache, folder)
     copies = sorted(filter(_is_whole, folder.glob("*/[!.]*")), key=lambda path: path.stat().st_mtime)
     if fixed and copies:
         return _local(file, copies[-1])

@@ -49,6 +49,7 @@ class File:
     size: int | None = None
     member: str | None = None
     options: StorageOptions = field(default=None, repr=False, compare=False)
+    lines_before: int = 0  # for a later part of a file
 
     @contextlib.contextmanager
     def open(self) -> Iterator[io.BufferedReader]:

@@ -9,6 +9,7 @@ from typing import Any
 import fsspec
 
 MANIFEST = "manifest.json"
+HIDDEN = "[hidden]"  # in a manifest, for what must not be published
 WORK = ".turnloom-build"  # holds what an unfinished build needs to go on
 STATE, SWAP = f"{WORK}/state.json", f"{WORK}/swap.json"
 

@@ -38,6 +38,7 @@ class Provenance:
     splits: tuple[str, ...] = ()
     reports: Reports = field(default_factory=lambda: Reports(None, {}))
     cache: Path | None = None
+    request: Mapping[str, Any] = field(default_factory=dict)  # the class, paths and options, which stay private
 
     @classmethod
     def of(cls, data: datasets.Dataset | datasets.IterableDataset) -> "Provenance":

@@ -28,6 +28,15 @@ class Tally:
     rows: int = 0
     first_rejected: str | None = None
 
+    def add(self, later: "Tally") -> None:
+        self.counts.update(later.counts)
+        self.notes += later.notes
+        self.rows += later.rows
+        self.first_rejected = self.first_rejected or later.first_rejected
+        if self.listing is not None and later.listing is not None:
+            later.listing.seek(0)
+            self.listing.writelines(later.listing)
+
 
 @dataclass
 class Reports:

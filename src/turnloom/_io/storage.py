@@ -25,6 +25,10 @@ def is_http(address: str) -> bool:
     return address.startswith(("http://", "https://"))
 
 
+def absolute(address: str) -> str:
+    return address if "://" in address else os.path.abspath(os.path.expanduser(address))
+
+
 def filesystem(address: str, options: StorageOptions = None) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system of an address, and the path in it. Options may be given flat or under their protocol."""
     if not is_remote(address):

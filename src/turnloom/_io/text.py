@@ -29,6 +29,9 @@ _NOT_DATA = [
 def open_text(file: File, encoding: str) -> Iterator[tuple[io.TextIOWrapper, str]]:
     """A text stream, and the character that ends its lines. A byte-order mark overrides `encoding`."""
     with file.open() as stream:
+        if file.lines_before:  # the file's own start was looked at before it was cut
+            yield io.TextIOWrapper(stream, "utf-8", "turnloom.mark", "\n"), "\n"
+            return
         start = stream.peek(4)
         encoding = marked if (marked := json.detect_encoding(start)) in _MARKED else encoding
         try:
@@ -48,7 +51,7 @@ def open_text(file: File, encoding: str) -> Iterator[tuple[io.TextIOWrapper, str
 def numbered_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
     """Every line, blank ones too, from 1 and without its ending."""
     with open_text(file, encoding) as (text, _):
-        number = 0
+        number = file.lines_before
         while line := text.readline(RECORD_LIMIT + 1):
             number += 1
             if len(line) > RECORD_LIMIT:

@@ -9,6 +9,7 @@ from typing import Any
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import check_count
+from turnloom._core.threads import thread_count
 from turnloom._formats import format_named
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.storage import PathLike, StorageOptions
@@ -18,13 +19,13 @@ from turnloom._output.folder import Folder
 from turnloom._output.manifest import CARD, SKIPPED, Manifest, Output
 from turnloom._output.running import write_shards
 from turnloom._output.shards import SplitPlan
+from turnloom._output.whereabouts import remember
 from turnloom._output.workspace import check_free, write_output
 from turnloom._pipeline.mixture import Mixture
 from turnloom._pipeline.rows import OrderedRows
 from turnloom._pipeline.settings import side_files
 from turnloom._pipeline.sources import Sources, sources_of
 from turnloom._pipeline.splits import Data, Split
-from turnloom._pipeline.threads import thread_count
 from turnloom._pipeline.windows import on_disk
 from turnloom.errors import InputError, OutputError
 from turnloom.processing.toolkit.recipe import Recipe, SideFiles
@@ -59,7 +60,7 @@ def build(
         num_proc: Processes that encode, and threads that write.
         overwrite: Replace a finished output, once the new one is whole.
         split: Build only this split of a dict.
-        executor: Runs the shards, on a cluster for example.
+        executor: Tokenizes, and writes the shards, on a cluster for example.
         cache_dir: Where token rows are cached. By default, where `load_dataset` cached the corpus.
         storage_options: For the file system of `output`.
 
@@ -79,16 +80,20 @@ def build(
             replace(sources, splits=[streams.enter_context(on_disk(found)) for found in sources.splits])
             for sources in sources_of(data, recipe, split, cache_dir)
         ]
-        ordered = (OrderedRows.stored(sources.encode(num_proc), sources.mixing) for sources in splits)
+        ordered = (
+            OrderedRows.stored(sources.encode(num_proc, executor=executor), sources.mixing) for sources in splits
+        )
         plans = [SplitPlan.of(rows, kind, num_shards, threads) for rows in ordered]
         _check_has_rows(splits, plans)
         try:
-            return _write(splits, plans, folder, overwrite, threads, executor)
+            manifest = _write(splits, plans, folder, overwrite, threads, executor)
         except OSError as error:
             raise OutputError(
                 f"{folder.name} could not be written: {error}. "
                 "Mend that and run the same build again; it keeps its shards."
             ) from error
+    remember(manifest, recipe, splits)
+    return manifest
 
 
 def _check_has_rows(splits: Sequence[Sources], plans: Sequence[SplitPlan]) -> None:

@@ -60,7 +60,9 @@ def _mixture_entries(splits: Sequence[Sources]) -> dict[str, Any]:
         "license": _common(licences.values()) or each,
         "citation": "\n\n".join(dict.fromkeys(filter(None, (entry["corpus"]["citation"] for entry in found.values())))),
     }
-    return {"corpus": corpus, "labels": _common(entry["labels"] for entry in found.values()), "sources": found}
+    entries = {"corpus": corpus, "labels": _common(entry["labels"] for entry in found.values()), "sources": found}
+    rows = max(sources.mixing.rows or 0 for sources in splits if sources.mixing)  # only train has any
+    return entries | ({"mixture_rows": rows} if rows else {})
 
 
 def _common(values: Iterable[Any]) -> Any:

@@ -8,14 +8,15 @@ from typing import IO, Any, NamedTuple, cast
 
 from turnloom._core.counts import Counts
 from turnloom._core.ragged import Array
+from turnloom._core.threads import map_ahead
 from turnloom._formats.base import Format
+from turnloom._io.leases import hold
 from turnloom._io.own_files import WORK
 from turnloom._io.storage import cache_root
 from turnloom._output.folder import Folder
 from turnloom._pipeline.encoded import EncodedSplit
 from turnloom._pipeline.mixture import Mixing
 from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.threads import map_ahead
 from turnloom.processing.toolkit.recipe import Recipe
 
 Progress = Callable[[int], object]
@@ -64,7 +65,9 @@ class SplitPlan:
     def _open(self, source: Encoded) -> EncodedSplit:
         path = source.path
         if self.output is not None and not path.exists():
-            path = self.output.local_copy(source.shared_name, cache_root() / "fetched")
+            copies = cache_root() / "fetched" / path.stem
+            hold(cache_root(), copies)
+            path = self.output.local_copy(source.shared_name, copies)
         return EncodedSplit.open(source.recipe, path)
 
     def path(self, shard: int) -> str:

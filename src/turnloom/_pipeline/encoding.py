@@ -1,9 +1,11 @@
 """From text rows to token rows, by `Dataset.map`. They are cached as one Arrow file that can be read at any row."""
 
+import functools
 import json
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +15,32 @@ from filelock import FileLock
 
 from turnloom._core.counts import Counts, Kind, kind_of
 from turnloom._core.ragged import numbers
+from turnloom._core.threads import map_ahead, processes, thread_count
 from turnloom._io.damage import keep_if
+from turnloom._io.leases import hold
 from turnloom._io.storage import replacing
 from turnloom._pipeline.encoded import COUNTS_KEY, EncodedSplit, read_cached
 from turnloom._pipeline.splits import Split, naming
 from turnloom._pipeline.spool import Spool, read_tables
-from turnloom._pipeline.threads import map_ahead, processes, thread_count
+from turnloom.processing.toolkit.inputs import batches
 from turnloom.processing.toolkit.recipe import Recipe
 
 _log = logging.getLogger("turnloom")
 _UNKNOWN_SHARE = 0.2
+_WINDOWS_A_TASK = 2
 
 
-def encode_split(split: Split, num_proc: int | None = None, seed: int | None = None) -> EncodedSplit:
+def encode_split(
+    split: Split, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
+) -> EncodedSplit:
     path = split.cache / "encoded" / f"{split.key}.arrow"
+    hold(split.cache, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with naming(split.source), FileLock(path.with_suffix(".lock")):
         if keep_if(path, read_cached):
             _log.info("Using the cached token rows of %s.", split.name)
         else:
-            _write_cache(split, path, num_proc)
+            _write_cache(split, path, num_proc, executor)
     with naming(split.source):
         encoded = EncodedSplit.open(split.recipe, path, seed)
     warn_of_unknown(encoded.counts, split)
@@ -76,19 +84,54 @@ def warn_of_unknown(counts: Counts, split: Split) -> bool:
     return bool(shares)
 
 
-def _write_cache(split: Split, path: Path, num_proc: int | None) -> None:
+def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Executor | None) -> None:
     scratch = path.with_suffix(".scratch")
     shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
     scratch.mkdir()
     try:
         spool, counts = Spool(scratch), Counts()
-        if len(split.data):
-            _map(split, scratch, num_proc, lambda table: spool.append(without_counts(table, counts)))
+
+        def keep(table: pa.Table) -> None:
+            spool.append(without_counts(table, counts))
+
+        if executor:
+            _send(split, executor, thread_count(num_proc), keep)
+        elif len(split.data):
+            _map(split, scratch, num_proc, keep)
         table = spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)})
         with replacing(path) as partial, pa.ipc.new_file(str(partial), table.schema) as writer:
             writer.write_table(table)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table], None]) -> None:
+    """Each task has the rows themselves, so the workers need no file."""
+    size = split.recipe.window_rows * _WINDOWS_A_TASK
+    tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
+    for table in map_ahead(functools.partial(_encode_task, split.recipe), tasks, ahead, executor):
+        keep(table)
+
+
+def _packed(table: pa.Table) -> pa.Buffer:
+    """A pickled slice would bring all that it was cut from."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _encode_task(recipe: Recipe, task: tuple[int, pa.Buffer]) -> pa.Table:
+    start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
+    return _encode_windows(rows, range(start, start + len(rows)), recipe, 1)
+
+
+def _encode_windows(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:
+    def encode(start: int) -> pa.Table:
+        return encode_batch(batch.slice(start, size), indices[start : start + size], recipe)
+
+    size = recipe.window_rows
+    return pa.concat_tables(map_ahead(encode, range(0, len(batch), size), threads), promote_options="permissive")
 
 
 def _map(split: Split, scratch: Path, num_proc: int | None, keep: Callable[[pa.Table], None]) -> None:
@@ -98,11 +141,7 @@ def _map(split: Split, scratch: Path, num_proc: int | None, keep: Callable[[pa.T
     recipe, size = split.recipe, split.recipe.window_rows
 
     def encode(batch: pa.Table, indices: list[int]) -> pa.Table:
-        def encode_window(start: int) -> pa.Table:
-            return encode_batch(batch.slice(start, size), indices[start : start + size], recipe)
-
-        windows = map_ahead(encode_window, range(0, len(batch), size), threads)
-        return pa.concat_tables(windows, promote_options="permissive")
+        return _encode_windows(batch, indices, recipe, threads)
 
     mapped = (
         split.opened()

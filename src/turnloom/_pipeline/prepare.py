@@ -10,7 +10,9 @@ import pyarrow as pa
 from turnloom._core.columns import features_of
 from turnloom._core.options import check_count
 from turnloom._core.ragged import numbers
+from turnloom._core.threads import processes
 from turnloom._io.damage import keep_if, stream_rows
+from turnloom._io.leases import hold
 from turnloom._io.storage import PathLike
 from turnloom._pipeline.encoded import EncodedSplit
 from turnloom._pipeline.encoding import warn_of
@@ -19,7 +21,6 @@ from turnloom._pipeline.rows import OrderedRows
 from turnloom._pipeline.sharding import Shards
 from turnloom._pipeline.sources import Sources, sources_of
 from turnloom._pipeline.splits import Data, Split
-from turnloom._pipeline.threads import processes
 from turnloom._pipeline.windows import Windows
 from turnloom.processing.toolkit.recipe import Recipe
 
@@ -63,6 +64,7 @@ def _cached(sources: Sources, num_proc: int | None) -> datasets.Dataset:
         return datasets.Dataset(features.arrow_schema.empty_table(), split=name)
     positions = datasets.Dataset(pa.table({"position": np.arange(len(rows))}), split=name, fingerprint=key)
     folder = sources.cache / "prepared"
+    hold(sources.cache, folder / f"{key}.arrow")
     folder.mkdir(exist_ok=True)
     for cached in folder.glob(f"{key}*.arrow"):  # one for each process
         keep_if(cached, stream_rows)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from turnloom._core.columns import Batch, features_of, gathered, longest, to_table
 from turnloom._core.counts import Counts, skipped
 from turnloom._core.ragged import Array, run_starts
+from turnloom._core.threads import map_ahead
 from turnloom._pipeline.encoded import EncodedSplit
 from turnloom._pipeline.mixture import SOURCE_INDEX, Mixing
 from turnloom._pipeline.order import (
@@ -22,7 +23,6 @@ from turnloom._pipeline.order import (
     ShuffledUnits,
     UnitsTogether,
 )
-from turnloom._pipeline.threads import map_ahead
 from turnloom.processing.toolkit.draws import key_of
 
 _MEASURING_ROWS = 512

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,13 +45,15 @@ class Sources:
     def rows_digest(self) -> str:
         return digest([split.rows_digest for split in self.splits]) if self.mixing else self.first.rows_digest
 
-    def encode(self, num_proc: int | None = None, seed: int | None = None) -> list[EncodedSplit]:
+    def encode(
+        self, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
+    ) -> list[EncodedSplit]:
         if self.mixing and (lazy := [split.source for split in self.splits if split.is_stream]):
             raise SettingsError(
                 f"A mixture must know how many rows {lazy[0]} has, and it is an IterableDataset. Load it without "
                 "streaming=True, or write the mixture with turnloom.build and stream that."
             )
-        encoded = [encode_split(split, num_proc, seed) for split in self.splits]
+        encoded = [encode_split(split, num_proc, seed, executor) for split in self.splits]
         if self.mixing and self.mixing.weights:
             shares = self.mixing.shares([len(source) for source in encoded])
             for split, weight, share in zip(self.splits, self.mixing.weights, shares, strict=True):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import tempfile
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.counts import Counts
+from turnloom._io.leases import hold
 from turnloom._pipeline.encoding import encode_batch, warn_of, warn_of_unknown, without_counts
 from turnloom._pipeline.sharding import Shards, what_shards_give
 from turnloom._pipeline.splits import Split
@@ -63,8 +65,10 @@ def on_disk(split: Split) -> Iterator[Split]:
         return
     fields = split.recipe.input_split.features.arrow_schema
     schema = pa.schema([fields.field(name) for name in split.inputs])
+    name = uuid.uuid4().hex
     split.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".scratch", dir=split.cache, ignore_cleanup_errors=True) as scratch:
+    hold(split.cache, split.cache / name)
+    with tempfile.TemporaryDirectory(".scratch", f"{name}.", split.cache, ignore_cleanup_errors=True) as scratch:
         rows, reports = str(Path(scratch, "rows.arrow")), Path(scratch, "reports")
         with split.provenance.reports.kept_in(reports), pa.ipc.new_stream(rows, schema) as writer:
             for batch in batches(split.data, split.inputs, 1024):

@@ -6,6 +6,7 @@ from typing import Any
 
 from turnloom._core.columns import Column, fixed_dimensions, model_dtype
 from turnloom._core.hashing import digest
+from turnloom._io.leases import hold
 from turnloom._io.storage import PathLike, StorageOptions, cache_root
 from turnloom._output.manifest import Output, reaching
 from turnloom.errors import SettingsError
@@ -66,6 +67,8 @@ def read_tfrecords(
         raise SettingsError(f"{output} holds {opened.manifest['format']} files. Build it with --format tfrecord.")
     split = opened.choose_split(split)
     copies = cache_root() / "fetched" / digest(opened.shards(split))
+    if not opened.folder.is_local:
+        hold(cache_root(), copies)
     with reaching(opened.folder.name):
         paths = [str(opened.folder.local_copy(shard["path"], copies, shard["bytes"])) for shard in opened.shards(split)]
     records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), "GZIP" if opened.manifest["compression"] else "")

@@ -58,7 +58,7 @@ def preview_recipe(sources: Sources, rows: int, measure: bool) -> Preview:
     if not len(ordered):
         raise InputError(f"{first.name} has no rows to show. Check the data and settings.")
     corpus = " and ".join(sources.mixing.names) if sources.mixing else first.provenance.corpus
-    preview = Preview(f"{first.recipe.name} on {corpus}, {first.name}", len(ordered), Counts())
+    preview = Preview(f"{first.recipe.name} on {corpus or 'a dataset'}, {first.name}", len(ordered), Counts())
     for counts in [*ordered.encoding_counts(), *(split.provenance.counts() for split in sources.splits)]:
         preview.counts.update(counts)
     shown = next(ordered.runs(rows))
@@ -75,7 +75,8 @@ def preview_recipe(sources: Sources, rows: int, measure: bool) -> Preview:
     return preview
 
 
-def preview_output(output: Output, split: str, rows: int, measure: bool) -> Preview:
+def preview_output(output: Output, split: str | None, rows: int, measure: bool) -> Preview:
+    split = output.choose_split(split or next(iter(output.formats)))
     manifest, columns = output.manifest, output.formats[split].stored_columns()
     entry = manifest["splits"][split]
     title = f"{manifest['recipe']['name']} on {manifest['corpus']['name'] or 'a dataset'}, {split}"
@@ -87,7 +88,8 @@ def preview_output(output: Output, split: str, rows: int, measure: bool) -> Prev
         for batch in batches:
             for row in _as_rows(columns, batch, rows - len(preview.rows)):
                 preview.add(recipe.describe(row), sources[row[SOURCE_INDEX.name]] if sources else "")
-            preview.measure(recipe, columns, batch)
+            if measure:
+                preview.measure(recipe, columns, batch)
             if len(preview.rows) == rows and (not measure or preview.measured >= MEASURED_ROWS):
                 break
     return preview

@@ -23,8 +23,7 @@ def harmless(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def print_preview(preview: Preview) -> None:
-    console = Console()
+def print_preview(preview: Preview, console: Console) -> None:
     for number, row in enumerate(preview.rows):
         console.rule(Text(harmless(f"{preview.title}: row {number} of {preview.total:,}")), align="left")
         table = Table.grid(padding=(0, 2))

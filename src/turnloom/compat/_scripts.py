@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from turnloom._catalog.loading import load_dataset
 from turnloom._core.ragged import Ragged, unnest
+from turnloom._core.threads import thread_count
 from turnloom._formats.tfrecord import TfRecord
 from turnloom._io.storage import replacing
 from turnloom._output.shards import SplitPlan, write_rows
@@ -23,7 +24,6 @@ from turnloom._pipeline.encoding import encode_split, warn_of
 from turnloom._pipeline.rows import OrderedRows
 from turnloom._pipeline.settings import load_resources
 from turnloom._pipeline.splits import Split, splits_of
-from turnloom._pipeline.threads import thread_count
 from turnloom.compat import _pickles
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Dam, Glue, Ioi, MpcBert

@@ -3,11 +3,14 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+_AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
 
 
 def thread_count(num_proc: int | None) -> int:
@@ -21,16 +24,22 @@ def processes(num_proc: int | None, rows: int) -> int | None:
     return min(num_proc, rows) if num_proc and min(num_proc, rows) > 1 else None
 
 
-def map_ahead(function: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:
+def map_ahead(
+    function: Callable[[S], T], items: Iterable[S], threads: int, executor: Executor | None = None
+) -> Iterator[T]:
     """Like `Executor.map`, which would run ahead without bound."""
-    if threads == 1:
+    if threads == 1 and executor is None:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[T]] = deque()
-        for item in items:
-            ahead.append(pool.submit(function, item))
-            if len(ahead) > threads:
+    ahead: deque[Future[T]] = deque()
+    with nullcontext(executor) if executor else ThreadPoolExecutor(threads) as pool:
+        try:
+            for item in items:
+                ahead.append(pool.submit(function, item))
+                if len(ahead) > (max(threads, _AHEAD_ON_A_CLUSTER) if executor else threads):
+                    yield ahead.popleft().result()
+            while ahead:
                 yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+        finally:
+            for future in ahead:
+                future.cancel()

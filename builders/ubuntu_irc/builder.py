@@ -1,16 +1,22 @@
-"""Ubuntu IRC with reply links (Hu et al. 2019), as JSON lines."""
+"""The corpus, and a row from a record."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+
 from turnloom._core.counts import changed
+from turnloom._io.files import File
+from turnloom._io.parts import Part
+from turnloom._io.reports import Tally
 from turnloom.builders._shared.corpus import Corpus, Example
+from turnloom.builders._shared.parts import Seam, json_seam, plain_lines, with_origin
 from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.stray_digits import watching_for_digits
 from turnloom.builders._shared.values import as_int, as_ints, as_list, as_text, as_texts, field, shown
+from turnloom.builders.ubuntu_irc.plain import plain_columns
 from turnloom.errors import RecordError
 
-__all__ = ["UbuntuIrcBuilder"]
+_LOOPS = changed("links from a turn to itself dropped")
 
 
 class UbuntuIrcBuilder(Corpus):
@@ -18,9 +24,22 @@ class UbuntuIrcBuilder(Corpus):
 
     corpus = "ubuntu-irc"
     download_hint = "Its files are on Google Drive, linked from the README of github.com/JasonForJoy/MPC-BERT."
+    _may_end_in_digits = True
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        return watching_for_digits(reader.json(lambda record: _conversation(record, reader)), reader)
+        return reader.json(lambda record: _conversation(record, reader))
+
+    def _seam(self, file: File) -> Seam | None:
+        return json_seam(file, self.config.encoding)
+
+    def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
+        lines = plain_lines(part)
+        if not (found := lines and plain_columns(lines)):
+            return None
+        columns, loops = found
+        if loops:
+            tally.counts[_LOOPS] += loops
+        return with_origin(part, columns)
 
 
 def _conversation(record: Any, reader: Reader) -> Example:
@@ -69,5 +88,5 @@ def _parents(links: list[Any], turns: int, reader: Reader) -> list[int]:
     if extra:
         reader.count(changed("extra parents dropped"), extra)
     if loops:
-        reader.count(changed("links from a turn to itself dropped"), loops)
+        reader.count(_LOOPS, loops)
     return parents

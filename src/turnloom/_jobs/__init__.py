@@ -1,0 +1,1 @@
+"""A whole build as data: a YAML file, or the manifest of an earlier build."""
