@@ -51,8 +51,10 @@ class Parquet(Arrow):
     blocks_by = "index"
 
     def write(self, sink: IO[bytes], pieces: Iterable[pa.Table], rows: int) -> None:
-        # Statistics of token ids help no query and cost time.
-        with pq.ParquetWriter(sink, self.schema, compression="snappy", write_statistics=False) as writer:
+        # Dictionaries and statistics of token ids only cost time. Split into their bytes, the ids pack better.
+        numbers = [column.name + ".list.element" * len(column.shape) for column in self.columns if not column.is_text]
+        options = {"use_dictionary": False, "write_statistics": False, "use_byte_stream_split": numbers}
+        with pq.ParquetWriter(sink, self.schema, compression="zstd", **options) as writer:
             for table in pieces:
                 writer.write_table(table)
 
