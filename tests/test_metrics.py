@@ -71,6 +71,17 @@ def test_addressee_pools_turns_and_ignores_later_ones():
     assert metrics.addressee(scores, labels.reshape(3, 9)) == pytest.approx(expected)
 
 
+def test_scores_that_are_ignored_may_be_nan():
+    scores = torch.zeros(1, 3, 3).masked_fill(torch.ones(3, 3).triu().bool(), -math.inf).softmax(-1)
+    assert metrics.addressee(scores, [[0, 0, 0, 1, 0, 0, 0, 1, 0]])["P@1"] == 0.75
+    assert metrics.speaker([[1, 0, math.nan]], [[1, 0, 0]], [2])["P@1"] == 1
+    assert metrics.focus([[2, math.nan]], [[1, -1]]) == {"persona_accuracy": 1}
+
+
+def test_large_group_ids_in_a_tensor_stay_apart():
+    assert metrics.ranking([1, 0, 0, 1], [1, 0, 1, 0], 2**60 + torch.tensor([0, 0, 1, 1]))["scored"] == 2
+
+
 def test_one_answer_for_each_conversation():
     arrays = [[1, 2, 9, 9], [3, 3, 0, 9]], [[1, 0, 0, 0], [0, 1, 1, 0]], [[2], [3]]
     assert metrics.speaker(*arrays) == {"P@1": 0.25, "scored": 2, "left_out": 0}
@@ -92,6 +103,8 @@ def test_focus(caplog):
     ("metric", "arguments", "words"),
     [
         (metrics.ranking, ([math.nan, 1], [1, 0], [0, 0]), "NaN"),
+        (metrics.speaker, ([[1, math.nan, 0]], [[1, 0, 0]], [2]), "NaN"),
+        (metrics.focus, ([[math.nan]], [[1]]), "NaN"),
         (metrics.ranking, ([1, 0], [0.3, 0.6], [0, 0]), "Pass the scores first"),
         (metrics.ranking, ([1, 2, 3], [1, 0], [0, 0]), "one for each"),
         (metrics.ranking, ([1, 2], [1, 0], [0]), "each candidate's group"),

@@ -25,14 +25,19 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 def as_array(values: Any, name: str, column: str = "labels") -> Array:
     if values is None:
         raise InputError(f"{name} is missing. Pass it, or under Trainer add its column, {column}, to label_names.")
-    return np.asarray(values.detach().cpu().double() if hasattr(values, "detach") else values)
+    if hasattr(values, "detach"):  # NumPy has no bfloat16, and as floats large ids would run together
+        values = (values.double() if values.is_floating_point() else values).detach().cpu()
+    return np.asarray(values)
 
 
 def as_scores(values: Any) -> Array:
-    scores = as_array(values, "scores").astype(np.float64)
+    return as_array(values, "scores").astype(np.float64)
+
+
+def refuse_nan(scores: Array) -> None:
+    """For the scores that count. Others may be NaN, as after a softmax over no earlier turn."""
     if np.isnan(scores).any():
         raise InputError("Some scores are NaN, so they have no order. Check whether the model has diverged.")
-    return scores
 
 
 def as_flags(values: Any) -> Array:

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from turnloom.errors import InputError
-from turnloom.metrics._arrays import Array, as_array, as_flags, as_scores, as_tuple, mean, shaped_like, unpacked
+from turnloom.metrics._arrays import (
+    Array,
+    as_array,
+    as_flags,
+    as_scores,
+    as_tuple,
+    mean,
+    refuse_nan,
+    shaped_like,
+    unpacked,
+)
 
 
 def addressee(scores: Any, labels: Any = None, positions: Any = None) -> dict[str, float]:
@@ -89,6 +99,7 @@ def focus(
         persona_scores, knowledge_scores, *_ = (*as_tuple(persona_scores.predictions), None)
     labels = as_array(persona_labels, "persona_labels", "persona_grounding")
     scores = shaped_like(as_scores(persona_scores), labels)[labels != -1]
+    refuse_nan(scores)
     if not threshold and scores.size and ((scores > 0) & (scores <= 1)).all() and (scores < 1).any():
         logging.getLogger("turnloom").warning("The persona scores look like probabilities. If so, pass threshold=0.5.")
     # Flags of 0 and 1 are decisions already, so a score at the threshold is no tie, but a persona that is not used.
@@ -111,6 +122,7 @@ def _right_turn(scores: Array, labels: Array, turns: Array) -> Array:
 
 def _right(scores: Array, labels: Array, is_allowed: Any) -> Array:
     """The share of labelled ones among the best-scored choices of the last axis."""
+    refuse_nan(np.where(is_allowed & labels.any(axis=-1, keepdims=True), scores, 0))
     is_best = is_allowed & (scores == np.where(is_allowed, scores, -np.inf).max(axis=-1, keepdims=True))
     share: Array = (is_best & labels).sum(axis=-1) / np.maximum(is_best.sum(axis=-1), 1)
     return share

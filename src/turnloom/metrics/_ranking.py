@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from turnloom.errors import InputError
-from turnloom.metrics._arrays import Array, as_array, as_flags, as_scores, mean, shaped_like, unpacked
+from turnloom.metrics._arrays import Array, as_array, as_flags, as_scores, mean, refuse_nan, shaped_like, unpacked
 
 _CUTOFFS = (1, 2, 5)
 
@@ -33,6 +33,7 @@ def ranking(scores: Any, labels: Any = None, groups: Any = None) -> dict[str, fl
     if groups.size != labels.size:
         raise InputError(f"There are {groups.size:,} groups for {labels.size:,} labels. Give each candidate's group.")
     scores, labels = shaped_like(scores, labels).ravel(), labels.ravel()
+    refuse_nan(scores)
     names, groups = np.unique(groups.ravel(), return_inverse=True)
     has_positive = np.bincount(groups, labels) > 0
     kept = has_positive[groups]
