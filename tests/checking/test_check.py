@@ -1,5 +1,6 @@
 import json
 
+import datasets
 import pytest
 
 import turnloom
@@ -55,6 +56,38 @@ def test_repeats_and_unlinked_rows():
         (rows_of(unlinked), None),
     ]
     assert [turnloom.check(rows, recipe)["ok"] for rows, recipe in verdicts] == [False, True, True]
+
+
+def chat(question, content, **more):
+    said = [{"role": "system", "content": content}, {"role": "user", "content": question}]
+    return {"messages": [*said, {"role": "assistant", "content": content, **more}]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda text: chat(text, LONG),
+        lambda text: chat([{"type": "text", "text": text}], [{"type": "text", "text": LONG}]),
+        lambda text: {"messages": json.dumps(chat(text, LONG)["messages"])},
+        lambda text: {"messages": [text, LONG]},
+    ],
+)
+def test_messages_in_any_form_are_turns(row):
+    found = by_kind(turnloom.check({"train": pairs(LONG), "test": rows_of(row("a"), row("b"))}))
+    assert {kind: own["count"] for kind, own in found.items()} == {"leakage": 2}
+
+
+def test_rows_that_differ_are_no_repeats():
+    calls = rows_of(*(chat("go", None, tool_calls=[{"name": name}]) for name in "ab"))
+    other_layout = rows_of(*({"messages": [{"from": "human", "value": text}]} for text in "ab"))
+    joined = datasets.concatenate_datasets([pairs("a"), rows_of(chat("a", "b"), chat("a", "c"))])
+    named_links = rows_of(talk(["a", "b"], [1, 2]) | {"reply_to": ["", "m1"]})
+    assert [turnloom.check(rows)["findings"] for rows in (calls, other_layout, joined, named_links)] == [[]] * 4
+
+
+def test_a_column_of_text_named_source_is_searched_and_not_printed():
+    found = by_kind(turnloom.check(rows_of({"source": "mail kim@example.org, before 12", "target": "x"})))
+    assert found["e-mail addresses"]["examples"] == ["row 0"]
 
 
 def test_private_text_is_counted_and_never_printed_and_the_remedy_works(cli, tmp_path):

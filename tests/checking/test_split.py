@@ -18,6 +18,13 @@ def numbered(key):
         lambda at: {"group": at % 50},
         lambda at: {"thread": f"t{at % 50}" if at % 2 else None, "group": at % 50},
         lambda at: {"utterances": ["hi", f"how do I mend part {at % 50}", f"r {at}"]},
+        lambda at: {
+            "utterances": None,
+            "messages": [
+                {"role": "system", "content": "you are a helpful and honest assistant"},
+                {"role": "user", "content": f"how do I mend part {at % 50}"},
+            ],
+        },
     ],
 )
 def test_conversations_stay_together_and_no_row_is_lost(key):

@@ -12,7 +12,9 @@ from turnloom._core.ragged import Array
 
 EXAMPLES = 3
 
-_PLACE = re.compile(r".+, \w+ \d+")
+# Such as "a.json, line 3". In other people's datasets, a column named source may hold the text itself.
+PLACE = r"^.+, (\w+ )?(line|row) \d+$"
+_ANY_PLACE = r".+, [\w ]+ \d+"
 
 
 class Kind(NamedTuple):
@@ -86,8 +88,9 @@ class Finding:
 
     def add_example(self, batch: pa.Table, start: int, row: int) -> None:
         source = batch["source"][row].as_py() if "source" in batch.column_names else None
-        # In other people's datasets, a column of this name may hold the text itself.
-        self.examples.append(str(source) if _PLACE.fullmatch(str(source)) else f"row {start + row}")
+        # A user's own corpus may count other things than lines and rows.
+        is_place = re.fullmatch(_ANY_PLACE if self.options else PLACE, str(source))
+        self.examples.append(str(source) if is_place else f"row {start + row}")
 
     def as_json(self) -> dict[str, Any]:
         kind, share = self.kind, self.count / max(self.total, 1)

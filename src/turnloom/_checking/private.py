@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._checking.turns import ORIGIN_COLUMNS, is_text
+from turnloom._checking.findings import PLACE
+from turnloom._checking.turns import is_text
 from turnloom._core.ragged import Array, is_list, numbers, one_chunk
 from turnloom.builders._shared.chats.cleaning import has_email
 from turnloom.builders._shared.chats.redacting import finder
@@ -22,7 +23,7 @@ _SIGNS = {
 
 def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str, Array]:
     """By kind. Every column of text counts, such as personas and the arguments of tool calls."""
-    columns = (one_chunk(batch[name]) for name in batch.column_names if name not in ORIGIN_COLUMNS)
+    columns = (one_chunk(batch[name]) for name in batch.column_names if _may_hold_text(batch, name))
     leaves = [leaf for column in columns for leaf in _texts_in(column, np.arange(len(batch)))]
     coded = pa.concat_arrays([texts for texts, _ in leaves] or [pa.array([], pa.large_string())]).dictionary_encode()
     rows, found = np.concatenate([rows for _, rows in leaves] or [np.zeros(0, np.int64)]), {}
@@ -32,6 +33,13 @@ def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str,
         holds[holds] = [has_email(text) if kind == "email" else any(finder(kind, regions)(text)) for text in suspects]
         found[kind] = np.unique(rows[holds[numbers(coded.indices)]])
     return found
+
+
+def _may_hold_text(batch: pa.Table, name: str) -> bool:
+    """Ids are not searched, nor are the names of files: their numbers would pass for phones'."""
+    if name == "source" and is_text(batch[name].type):
+        return not pc.all(pc.match_substring_regex(batch[name], PLACE)).as_py()
+    return name not in ("id", "source")
 
 
 def _texts_in(values: pa.Array, rows: Array) -> Iterator[tuple[pa.Array, Array]]:

@@ -69,7 +69,7 @@ def _label_hashes(batch: pa.Table) -> Array:
 
 def _unlinked(batch: pa.Table) -> Array:
     given = np.flatnonzero(is_given(batch, "reply_to"))
-    if not len(given) or not is_list(batch["reply_to"].type):
+    if not len(given) or not (is_list(kind := batch["reply_to"].type) and pa.types.is_integer(kind.value_type)):
         return given[:0]
     last = Ragged.from_arrow(batch["reply_to"].take(given)).tail(1)
     return np.compress(last.sums(last.values >= 0) == 0, given)

@@ -1,22 +1,20 @@
 """The turns of any rows, in a form that can be compared: hashes that ignore case and spacing."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, one_chunk
-from turnloom._core.roles import parsed
+from turnloom._core.roles import parsed, without_parts
 from turnloom._pipeline.inspecting import features_in
-from turnloom.errors import InputError
+from turnloom.errors import InputError, RecordError
 from turnloom.processing.toolkit.draws import hash_rows
-from turnloom.processing.toolkit.inputs import Rows, batches, optional_texts
+from turnloom.processing.toolkit.inputs import Rows, batches, is_given, optional_texts
 
-LONG_WORDS = 6
-ORIGIN_COLUMNS = ("id", "source")
-
+_LONG_WORDS = 6
 _UNSPACED_SENTENCE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{12}"  # about as much as six words
 _BATCH_ROWS = 8192
 
@@ -33,7 +31,7 @@ class Turns(NamedTuple):
         coded = texts.dictionary_encode()  # rows overlap, so most turns come several times
         words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.utf8_lower(coded.dictionary)))
         joined = pc.binary_join(words, pa.scalar("", pa.large_string()))
-        is_long = numbers(pc.list_value_length(words)) >= LONG_WORDS
+        is_long = numbers(pc.list_value_length(words)) >= _LONG_WORDS
         is_long |= numbers(pc.match_substring_regex(coded.dictionary, _UNSPACED_SENTENCE))
         which = numbers(coded.indices)[by_row.values]
         return cls(Ragged(hash_rows(bytes_of(joined))[which], by_row.offsets), is_long[which])
@@ -59,16 +57,30 @@ def is_text(kind: pa.DataType) -> bool:
 
 def _texts(batch: pa.Table) -> tuple[pa.Array, Ragged]:
     """A dialogue's turns. The sentences of a pair count as its turns too."""
+    if (is_given(batch, "messages") & ~is_given(batch, "utterances")).any():  # joined corpora have some of each
+        turns = batch["utterances"].to_pylist() if "utterances" in batch.column_names else [None] * len(batch)
+        said = [own or _said_in(messages) for own, messages in zip(turns, batch["messages"].to_pylist(), strict=True)]
+        batch = pa.table({"utterances": pa.array(said, pa.list_(pa.large_string()))})
     if "utterances" in batch.column_names:
         return optional_texts(batch, "utterances")
-    if "messages" in batch.column_names:
-        said = [[str(parsed(each).get("content") or "") for each in row or ()] for row in batch["messages"].to_pylist()]
-        return optional_texts(pa.table({"said": pa.array(said, pa.list_(pa.large_string()))}), "said")
     names = [
-        field.name for field in batch.schema if is_text(field.type) and field.name not in (*ORIGIN_COLUMNS, "label")
+        field.name for field in batch.schema if is_text(field.type) and field.name not in ("id", "source", "label")
     ]
     if not names:
         raise InputError(f"These rows have no text, only {', '.join(batch.column_names)}. Pass a corpus's own rows.")
     texts = pa.concat_arrays([one_chunk(batch[name]).cast(pa.large_string()).fill_null("") for name in names])
     by_row = np.arange(len(texts)).reshape(len(names), -1).T.ravel()
     return texts, Ragged.from_lengths(by_row, np.full(len(batch), len(names)))
+
+
+def _said_in(messages: Any) -> list[str]:
+    """A system message is no turn: many conversations share one."""
+    said = []
+    for given in found if isinstance(found := parsed(messages or []), list) else [found]:
+        try:
+            message = without_parts(parsed(given))
+        except RecordError:  # a picture, or another layout, is compared as it is written
+            message = {"role": None, "content": str(given)}
+        if message["role"] not in ("system", "developer"):
+            said.append(" ".join([message.get("content", ""), *map(str, message.get("tool_calls", ()))]))
+    return said
