@@ -7,7 +7,7 @@ from turnloom._io.files import File
 from turnloom._io.text import BAD_BYTE, open_text
 from turnloom.builders._shared.chats.columns import names_messages
 from turnloom.builders._shared.chats.headers import starts_with_header
-from turnloom.builders._shared.columnar import columnar_rows, is_columnar
+from turnloom.builders._shared.columnar import column_names, is_columnar
 from turnloom.errors import InputError
 
 _JSON = r"\A\s*[\[{](?s:.*)"
@@ -64,7 +64,7 @@ def lookalikes(file: File, encoding: str) -> tuple[str, ...]:
 
 def _columnar_lookalikes(file: File) -> tuple[str, ...]:
     try:
-        names = set(next(columnar_rows(file), ())) if is_columnar(file) else set()
+        names = set(column_names(file)) if is_columnar(file) else set()
     except InputError:
         return ()
     if names & {"messages", "conversations", "completion", "instruction"}:

@@ -1,12 +1,15 @@
 """The table of messages."""
 
 import csv
+import gzip
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from turnloom._catalog.recognizing import corpus_of
+from turnloom._io.files import File
 from turnloom.builders._shared.chats.times import as_time
 from turnloom.builders._shared.chats.values import as_id
 from turnloom.errors import InputError, RecordError
@@ -44,6 +47,18 @@ def test_parquet(tmp_path, clean):
     assert (without_source(rows), rows[0]["source"]) == (clean, "chat.parquet, row 2")
     with pytest.raises(InputError, match="cut off or damaged"):
         stream("messages", write(tmp_path / "cut.parquet", (tmp_path / "chat.parquet").read_bytes()[:-20]))
+
+
+def test_a_columnar_file_is_recognized_without_a_copy_unless_it_is_packed(tmp_path, monkeypatch):
+    rows, plain, arrow = pa.Table.from_pylist(table(TALK)), tmp_path / "a.parquet", tmp_path / "a.arrow"
+    pq.write_table(rows, plain)
+    with pa.ipc.new_stream(arrow, rows.schema) as writer:
+        writer.write(rows)
+    packed = write(tmp_path / "a.parquet.gz", gzip.compress(plain.read_bytes()))
+    cut = write(tmp_path / "cut.parquet", plain.read_bytes()[:-20])
+    assert corpus_of([str(packed)], "utf-8") == "messages"
+    monkeypatch.delattr(File, "open_copy")
+    assert [corpus_of([str(path)], "utf-8") for path in (plain, arrow, cut)] == ["messages", "messages", None]
 
 
 @pytest.mark.parametrize("form", [as_csv, as_lines])
