@@ -15,6 +15,7 @@ import yaml
 import turnloom
 from hub_mock import hub_handler, revision
 from support import lay_out_examples, rows_of, run_examples, sample, serving
+from turnloom._output import hub_repository
 
 REPOSITORIES, FAULTS = {}, {}
 NUMBERS = itertools.count()
@@ -43,6 +44,13 @@ def built(toy):
         return "out"
 
     return build
+
+
+@pytest.fixture
+def _commits_of_ten(monkeypatch):
+    """Each shard costs several requests, so the limit is scaled down."""
+    assert hub_repository._COMMIT_FILES == 100
+    monkeypatch.setattr(hub_repository, "_COMMIT_FILES", 10)
 
 
 def owned(repo, files):
@@ -193,14 +201,15 @@ def test_more_input_files_are_seen_by_the_same_process(repo):
         assert len(turnloom.load_dataset("ubuntu-v1", data_dir=f"hf://datasets/{repo}/talks", split="train")) == count
 
 
+@pytest.mark.usefixtures("_commits_of_ten")
 def test_many_shards_go_in_small_commits_and_each_commit_is_whole(repo, built):
-    for count, shards in [(150, 150), (160, 150), (12, 1)]:
+    for count, shards in [(17, 17), (18, 17), (12, 1)]:
         turnloom.push(built(count, shards=shards), repo)
-        if count != 150:
+        if count != 17:
             assert stock(repo).num_rows == {"train": count}
     history = REPOSITORIES[repo]["history"]
     for before, after in itertools.pairwise([{}, *history]):
-        assert len({path for path, _ in before.items() ^ after.items()}) <= 100
+        assert len({path for path, _ in before.items() ^ after.items()}) <= 10
         if "glue/manifest.json" in after:
             (split,) = json.loads(after["glue/manifest.json"])["splits"].values()
             assert all(len(after[f"glue/{shard['path']}"]) == shard["bytes"] for shard in split["shards"])
@@ -208,19 +217,21 @@ def test_many_shards_go_in_small_commits_and_each_commit_is_whole(repo, built):
     assert sum(path.endswith(".parquet") for path in history[-1]) == 1
 
 
+@pytest.mark.usefixtures("_commits_of_ten")
 def test_a_large_push_that_broke_off_goes_on(repo, built, cli):
     FAULTS["commit"] = [None, 403]
     with pytest.raises(turnloom.OutputError, match=r"answered 403.*token"):
-        turnloom.push(built(110, shards=110), repo)
+        turnloom.push(built(11, shards=11), repo)
     turnloom.push("out", repo)
-    assert [len(files) for files in REPOSITORIES[repo]["history"]] == [100, 110, 115]
+    assert [len(files) for files in REPOSITORIES[repo]["history"]] == [10, 11, 16]
     assert cli("verify", repo).status == 0
 
 
-def test_a_commit_is_tried_again_on_top_of_what_came_first(repo, built):
+def test_a_commit_is_tried_again_on_top_of_what_came_first(repo, built, monkeypatch):
     def someone_else():
         REPOSITORIES[repo]["files"]["README.md"] = b"Their new words."
 
+    monkeypatch.setattr(time, "sleep", lambda _: None)  # the client's own waits
     FAULTS.update(commit=[502, someone_else], tree=[503], preupload=[500])
     turnloom.push(built(), repo)
     assert b"Their new words." in REPOSITORIES[repo]["files"]["README.md"]
