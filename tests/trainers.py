@@ -47,6 +47,15 @@ def arguments(output, kind=transformers.TrainingArguments, **settings):
     return kind(output_dir=str(output), **quiet | {"learning_rate": 0.1} | settings)
 
 
+def over_uneven_shards(folder, toy, streaming):
+    """The numbers of each batch's rows. A rank with a step more than the other would hang."""
+    talks, seen = turnloom.load_dataset("ubuntu-irc", data_dir=folder, streaming=streaming), []
+    for batch in turnloom.stream(talks, turnloom.MpcBert(tokenizer=toy), batch_size=4):
+        torch.distributed.all_reduce(torch.ones(1))
+        seen.append([number for number, _ in rows_in(batch)])
+    return seen
+
+
 def one_rank(toy, folder):
     train, raw = masked_stream(toy, "grouped mixture", batch_size=2), masked_stream(toy, "raw", batch_size=19)
     assert not torch.distributed.is_initialized()
@@ -67,6 +76,7 @@ def one_rank(toy, folder):
 
     accelerator = accelerate.Accelerator(cpu=True)
     found["looped"] = [rows_in(batch) for batch in accelerator.prepare(masked_stream(toy))]
+    found["uneven"] = [over_uneven_shards(folder / "shards", toy, streaming) for streaming in (False, True)]
     prepared = accelerate.data_loader.prepare_data_loader(torch.utils.data.DataLoader(train, batch_size=1))
     try:
         next(iter(prepared))

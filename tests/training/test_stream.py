@@ -1,26 +1,16 @@
 import itertools
 import json
-import os
-import socket
-import subprocess
-import sys
 
 import pytest
 import torch
 
 import turnloom
-from support import rows_of, talk, write_json_lines
+from support import rows_of, talk
 from turnloom._training import feeds
 
-SIZES = (13, 5, 11)
+from .fixtures import write_uneven_shards
+
 KINDS = ["cached", "raw", "finished"]
-
-
-def record(number):
-    """Its first turn spells its number, so that a row can be told in any batch."""
-    name = f"{chr(97 + number // 26)} {chr(97 + number % 26)}"
-    turns = {"context": [name, "c d e f g h i j"], "answer": f"{name} k l m n", "relation_at": [[1, 0]], "ans_idx": 0}
-    return turns | {"ctx_spk": [1, 2], "ctx_adr": [-1, 1], "ans_spk": 3, "ans_adr": 1}
 
 
 def numbers(batches):
@@ -33,10 +23,7 @@ def plain(batches):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, count = tmp_path_factory.mktemp("shards"), itertools.count()
-    for shard, size in enumerate(SIZES):
-        write_json_lines(folder / f"train-{shard}.json", map(record, itertools.islice(count, size)))
-    return folder
+    return write_uneven_shards(tmp_path_factory.mktemp("shards"))
 
 
 @pytest.fixture(scope="module")
@@ -186,33 +173,3 @@ def test_a_state_of_other_data_or_settings_is_refused(lazy, toy):
 def test_bad_arguments(options, open_stream):
     with pytest.raises(turnloom.SettingsError, match=next(iter(options))):
         open_stream("cached", **options)
-
-
-GLOO = """
-import datetime, json, sys
-import torch, torch.distributed as dist
-import turnloom
-
-rank, port, folder, toy = sys.argv[1:]
-dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", datetime.timedelta(seconds=90), 2, int(rank))
-seen = []
-for streaming in (False, True):
-    talks = turnloom.load_dataset("ubuntu-irc", data_dir=folder, streaming=streaming)
-    seen.append([])
-    for batch in turnloom.stream(talks, turnloom.MpcBert(tokenizer=toy), batch_size=4):
-        dist.all_reduce(torch.ones(1))
-        seen[-1].append({"input_ids_ar_msr_pcd": batch["input_ids_ar_msr_pcd"].tolist()})
-dist.destroy_process_group()
-print(json.dumps(seen))
-"""
-
-
-def test_two_gloo_processes_over_uneven_shards(folder, toy):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}  # the loopback interface
-    commands = ([sys.executable, "-c", GLOO, str(rank), str(port), folder, toy] for rank in (0, 1))
-    ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) for command in commands]
-    for first, second in zip(*(json.loads(rank.communicate(timeout=150)[0]) for rank in ranks), strict=True):
-        assert len(first) == len(second) == 4
-        assert sorted(numbers(first) + numbers(second)) == list(range(29))

@@ -7,7 +7,8 @@ import transformers
 import trl
 
 import turnloom
-from support import CHAT_TOKENIZER, numbered_talks
+from chat_templates import source_of, tokenizer_for
+from support import numbered_talks
 from trainers import Masked, arguments, masked_stream
 
 
@@ -82,7 +83,8 @@ def test_trl_trains_on_packed_rows_from_a_stream_and_from_prepare(tmp_path, capl
     def model():
         torch.manual_seed(0)
         sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-        return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=49152, initializer_range=0.5, **sizes))
+        config = transformers.LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.5, **sizes)
+        return transformers.LlamaForCausalLM(config)
 
     def losses(rows, **settings):
         config = arguments(tmp_path, trl.SFTConfig, max_steps=3, learning_rate=0.05, logging_steps=1, **settings)
@@ -90,8 +92,10 @@ def test_trl_trains_on_packed_rows_from_a_stream_and_from_prepare(tmp_path, capl
         trainer.train()
         return [entry["loss"] for entry in trainer.state.log_history[:3]], trainer
 
-    tokenizer, talks = transformers.AutoTokenizer.from_pretrained(CHAT_TOKENIZER), numbered_talks(range(5))
+    # With a real vocabulary, the logits would take most of the time.
+    tokenizer, talks = tokenizer_for(source_of("qwen3")), numbered_talks(range(5))
     alone, packed = (turnloom.Chat(tokenizer=tokenizer, max_length=192, packing=packing) for packing in (False, True))
+    assert 1 < len(turnloom.prepare(talks, packed)) < len(turnloom.prepare(talks, alone)) == 5
     expected, _ = losses(turnloom.stream(talks, alone, batch_size=5), save_strategy="no")
     assert expected[2] < expected[0]
     assert losses(turnloom.prepare(talks, packed), save_strategy="no")[0] == pytest.approx(expected, rel=1e-3)

@@ -8,12 +8,15 @@ import turnloom
 from support import ROOT
 from trainers import Masked, arguments, masked_stream, rows_in
 
+from .fixtures import write_uneven_shards
+
 
 def joined(first, second):
     return [[tuple(row) for row in one + other] for one, other in zip(first, second, strict=True)]
 
 
-def test_trainer_and_accelerate_on_gloo(toy, tmp_path):
+def test_trainer_accelerate_and_a_plain_loop_on_gloo(toy, tmp_path):
+    write_uneven_shards(tmp_path / "shards")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
@@ -34,6 +37,9 @@ def test_trainer_and_accelerate_on_gloo(toy, tmp_path):
     assert sorted(first["odd"] + second["odd"]) == sorted(first["predicted"]) == list(range(39))
     assert joined(first["looped"], second["looped"]) == list(map(rows_in, masked_stream(toy, batch_size=8)))
     assert "Loop over the stream itself" in first["refusal"]
+    for one, other in zip(first["uneven"], second["uneven"], strict=True):
+        assert len(one) == len(other) == 4
+        assert sorted(number for batch in one + other for number in batch) == list(range(29))
 
     model, settings = Masked(), arguments(tmp_path / "alone", max_steps=7, gradient_accumulation_steps=2)
     turnloom.Trainer(model, settings, train_dataset=alone).train(str(tmp_path / "run/checkpoint-3"))

@@ -3,6 +3,8 @@
 import json
 
 import turnloom
+from turnloom._core.counts import Kind
+from turnloom._io.provenance import Provenance
 
 from .fixtures import positions
 
@@ -12,26 +14,31 @@ def links_of(row):
     return {(at[parent], at[turn]) for turn, parent in enumerate(row["reply_to"]) if parent >= 0}
 
 
-def build(cli, corpus, folder, out, toy):
+def given_links(rows):
+    """Their number, once the reader's counts are seen to add up."""
+    found = Provenance.of(rows).counts()
+    counts = found.of(Kind.COUNTED)
+    assert counts["messages read"] == counts["messages in conversations"] + sum(found.of(Kind.SKIPPED).values())
+    assert len(rows) == counts["given links"] + counts.get("unlinked windows", 0)
+    assert counts.get("inferred links", 0) == 0
+    return counts["given links"]
+
+
+def validation_rows_built(cli, corpus, folder, out, toy):
     done = cli("build", "mpc-bert", "--corpus", corpus, "--data", folder, "-o", out, "--tokenizer", toy,
-               "--dupe-factor", 1, "--max-seq-length", 32)  # fmt: skip
+               "--dupe-factor", 1, "--max-seq-length", 32, "--split", "validation")  # fmt: skip
     assert done.status == 0, done.err
-    splits = json.loads((out / "manifest.json").read_text())["splits"]
-    for split in splits.values():
-        counts = split["counts"]
-        assert counts["messages read"] == counts["messages in conversations"] + sum(split["skipped"].values())
-        assert split["written"] == counts["given links"] + counts.get("unlinked windows", 0)
-        assert counts["inferred links"] == 0
-    return splits
+    return json.loads((out / "manifest.json").read_text())["splits"]["validation"]["written"]
 
 
 def test_irc_disentanglement(shared, cli, toy, tmp_path):
     folder = shared / "data" / "irc_disentanglement"
-    splits = build(cli, "irc-disentanglement", folder, tmp_path / "out", toy)
+    splits = turnloom.load_dataset("irc-disentanglement", data_dir=folder)
     assert list(splits) == ["train", "validation"]
+    assert validation_rows_built(cli, "irc-disentanglement", folder, tmp_path, toy) == len(splits["validation"])
     logs, checked = {}, 0
-    for data in turnloom.load_dataset("irc-disentanglement", data_dir=folder).values():
-        for row in data.to_list():
+    for data in splits.values():
+        for row in data.select_columns(["id", "source", "utterances", "reply_to"]).to_list():
             name, _, line = row["source"].partition(", line ")
             if name not in logs:
                 annotations = (folder / name.replace(".raw.", ".annotation.")).read_text().splitlines()
@@ -44,13 +51,15 @@ def test_irc_disentanglement(shared, cli, toy, tmp_path):
                 assert text == "[no text]" or text.rpartition("@user")[2] in lines[at]
             checked += row["reply_to"][-1] >= 0
     assert len(logs) == 163
-    assert checked == sum(split["counts"]["given links"] for split in splits.values()) > 50_000
+    assert checked == sum(map(given_links, splits.values())) > 50_000
 
 
 def test_molweni(shared, cli, toy, tmp_path):
     folder = shared / "data" / "molweni"
-    build(cli, "molweni", folder, tmp_path / "out", toy)
+    splits = turnloom.load_dataset("molweni", data_dir=folder)
+    assert all(map(given_links, splits.values()))
+    assert validation_rows_built(cli, "molweni", folder, tmp_path, toy) == len(splits["validation"])
     dialogues = json.loads((folder / "dev.json").read_text())
     relations = {(n, link["x"], link["y"]) for n, dialogue in enumerate(dialogues) for link in dialogue["relations"]}
-    rows = turnloom.load_dataset("molweni", data_dir=folder, split="validation").to_list()
+    rows = splits["validation"].to_list()
     assert {(int(row["id"].partition(":")[0]), *link) for row in rows for link in links_of(row)} == relations
