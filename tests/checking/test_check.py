@@ -127,6 +127,11 @@ def test_a_recipes_findings_name_their_rows(toy):
         assert (found[kind]["examples"], found["unknown tokens"]["examples"]) == (["row 31"], ["row 17"])
 
 
+def test_skipped_rounds_are_a_share_of_all_rounds():
+    (found,) = turnloom.check(sample("focus"), turnloom.Chat(tokenizer=CHAT_TOKENIZER, max_length=8))["findings"]
+    assert (found["count"], found["total"], found["share"]) == (8, 8, 1)
+
+
 def test_what_rules_score(toy):
     rows = rows_of(talk(list("abcd"), [1, 2, 2, 1], [-1, 0, 0, 2]))
     rules = turnloom.check(rows, turnloom.Addressee(tokenizer=toy))["baselines"]["train"]["addressee"]

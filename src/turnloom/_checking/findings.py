@@ -60,8 +60,8 @@ def no_target(objective: str) -> Kind:
     return Kind(f"no {objective} target", "encoded rows", None, remedy)
 
 
-def left_out(reason: str) -> Kind:
-    return Kind(f"skipped: {reason}", "rows", None, "The recipe leaves them out, so its scores are of the other rows.")
+def left_out(reason: str, counted: str) -> Kind:
+    return Kind(f"skipped: {reason}", counted, None, "The recipe leaves them out, so its scores are of the other rows.")
 
 
 def unknown(what: str, option: str) -> Kind:

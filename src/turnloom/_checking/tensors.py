@@ -60,7 +60,10 @@ class TensorCheck:
         split, rows = self._split, len(self._encoded.table)
         kinds = {name: (findings.no_target(objective), rows) for name in counts if (objective := _objective(name))}
         skips = counts.of(Kind.SKIPPED)
-        kinds |= {skipped(reason): (findings.left_out(reason), len(split.data)) for reason in skips}
+        # A grounded dialogue is skipped round by round.
+        has_rounds = "histories" in split.inputs
+        unit, total = ("encoded rows", rows + sum(skips.values())) if has_rounds else ("rows", len(split.data))
+        kinds |= {skipped(reason): (findings.left_out(reason, unit), total) for reason in skips}
         option = "--tokenizer" if hasattr(split.recipe, "tokenizer") else "--vectors or --vocabulary"
         for what in counts.unknown_shares():
             kinds[unknown_among(what)] = (findings.unknown(what, option), counts[counted(what)])
