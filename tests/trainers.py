@@ -1,6 +1,7 @@
-"""A tiny model and stream for real trainers. Run as a script, it is one rank of `test_two_processes.py`."""
+"""A tiny model and stream for real trainers. Run as a script, it is the two ranks of `test_two_processes.py`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def over_uneven_shards(folder, toy, streaming):
     return seen
 
 
-def one_rank(toy, folder):
+def one_rank(rank, toy, folder):
+    os.environ["RANK"] = os.environ["LOCAL_RANK"] = str(rank)
     train, raw = masked_stream(toy, "grouped mixture", batch_size=2), masked_stream(toy, "raw", batch_size=19)
     assert not torch.distributed.is_initialized()
     settings = {"ddp_backend": "gloo", "max_steps": 7, "save_steps": 3, "gradient_accumulation_steps": 2}
@@ -87,4 +89,5 @@ def one_rank(toy, folder):
 
 
 if __name__ == "__main__":
-    one_rank(sys.argv[1], Path(sys.argv[2]))
+    assert turnloom.Trainer  # imported once, before the fork, since that takes longer than the rest
+    torch.multiprocessing.start_processes(one_rank, (sys.argv[1], Path(sys.argv[2])), 2, start_method="fork")

@@ -1,11 +1,9 @@
 import json
 import os
 import socket
-import subprocess
-import sys
 
 import turnloom
-from support import ROOT
+from support import ROOT, run_python
 from trainers import Masked, arguments, masked_stream, rows_in
 
 from .fixtures import write_uneven_shards
@@ -21,13 +19,7 @@ def test_trainer_accelerate_and_a_plain_loop_on_gloo(toy, tmp_path):
         port = free.getsockname()[1]
     group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
     environment = os.environ | group | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}  # the loopback interface
-    command = [sys.executable, ROOT / "tests/trainers.py", toy, tmp_path]
-    ranks = [subprocess.Popen(command, env=environment | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
-    try:
-        assert [rank.wait(150) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_python(ROOT / "tests/trainers.py", toy, tmp_path, env=environment)
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
 
     alone = masked_stream(toy, "grouped mixture")

@@ -91,7 +91,9 @@ def test_skipping_is_not_advised_for_another_format(tmp_path, corpus, text):
     assert ("try --corpus messages" in str(caught.value)) == ("speaker" in text)
 
 
-@pytest.mark.parametrize(("corpus", "other"), itertools.permutations(["slack", "discord", "telegram", "convokit"], 2))
+@pytest.mark.parametrize(
+    ("corpus", "other"), list(itertools.permutations(["slack", "discord", "telegram", "convokit"], 2))
+)
 def test_one_export_is_not_read_as_another(tmp_path, corpus, other):
     with pytest.raises(InputError, match="missing"):
         stream(corpus, write(tmp_path / "chat.json", as_lines(records(other))))
