@@ -11,7 +11,7 @@ from turnloom._io.files import File
 from turnloom._io.text import RECORD_LIMIT
 from turnloom.builders._shared.corpus import Corpus, Example
 from turnloom.builders._shared.grounded import TEXTS, WITH_PERSONA
-from turnloom.builders._shared.reader import Reader
+from turnloom.builders._shared.reader import Reader, reject
 from turnloom.builders._shared.split_keys import by_splits_in, own_records, splits_in
 from turnloom.builders._shared.values import as_list, as_texts, field, shown
 from turnloom.errors import RecordError, SettingsError
@@ -130,10 +130,10 @@ def _line(line: str) -> tuple[int, str, list[str]]:
 
 def _finished(dialogue: _Dialogue | None, reader: Reader) -> Iterator[Example]:
     if dialogue is not None and len(dialogue.candidates) > _MOST_ROUNDS:
-        reader.reject(RecordError("too many turns", f"the dialogue that ends here has over {_MOST_ROUNDS} rounds"))
+        reject(reader, RecordError("too many turns", f"the dialogue that ends here has over {_MOST_ROUNDS} rounds"))
     elif dialogue is not None and dialogue.repeated_characters() > RECORD_LIMIT:
-        reader.reject(RecordError("too long", "the rounds of the dialogue that ends here would hold over 64 MiB"))
+        reject(reader, RecordError("too long", "the rounds of the dialogue that ends here would hold over 64 MiB"))
     elif dialogue is not None and dialogue.turns:
         yield dialogue.row()
     elif dialogue is not None:
-        reader.reject(RecordError("no turns", "the dialogue that ends here has personas and no turns"))
+        reject(reader, RecordError("no turns", "the dialogue that ends here has personas and no turns"))

@@ -122,7 +122,7 @@ class Reader:
             except RecordError as error:
                 if not has_read and self._config.on_error == "stop":
                     self._check_others(error, numbered, parse)
-                self.reject(error)
+                self._reject(error)
                 if not has_read and tried == _HOPELESS:
                     first = self._tally.first_rejected
                     raise InputError(f"{first}. None of the first {tried:,} records could be read.") from None
@@ -142,8 +142,7 @@ class Reader:
                     return
         raise InputError(f"{self.source}: {error}. {remedy}") from None
 
-    def reject(self, error: RecordError) -> None:
-        """Stop at the current line, or skip and count, for a fault that shows only after `parse` has returned."""
+    def _reject(self, error: RecordError) -> None:
         if self._config.on_error == "stop":
             raise LineError(f"{self.source}: {error}. Fix the line, or pass --on-error skip.") from None
         self.count(skipped(error.reason))
@@ -183,6 +182,11 @@ class FileGroup(NamedTuple):
 
     def only(self, files: list[File]) -> "FileGroup":
         return self._replace(files=files)
+
+
+def reject(reader: Reader, error: RecordError) -> None:
+    """Stop at the current line, or skip and count, for a fault that shows only after `parse` has returned."""
+    reader._reject(error)
 
 
 def tally_of(reader: Reader) -> Tally:

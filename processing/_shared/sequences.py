@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, gather
+from turnloom._core.ragged import Array, Ragged, gather, read_only
 from turnloom.processing.toolkit.draws import below
 
 _NO_TOKEN = -1
@@ -104,9 +104,7 @@ class Sequences:
     def add_turns(self, turns: Turns, segment: int = 0, opener: int = _NO_TOKEN) -> Array:
         """Add the turns, each after an `opener` if one is given. Returns where each begins, and 0 for absent ones."""
         positions = np.zeros(turns.lengths.shape, np.int32)
-        tokens = turns.tokens.view()
-        tokens.flags.writeable = False  # as mapped ones are, so that one compiled version serves both
-        source = (tokens, turns.starts, turns.lengths, turns.speakers, turns.present)
+        source = (read_only(turns.tokens), turns.starts, turns.lengths, turns.speakers, turns.present)
         _add_turns(*source, segment, opener, *self.matrices, self.lengths, positions)
         return positions
 

@@ -8,19 +8,47 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.hashing import digest
-from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, offsets_of, unnest
+from turnloom._core.kernel import kernel
+from turnloom._core.ragged import Array, Ragged, bytes_of, gather, numbers, read_only, texts_of
+from turnloom._core.word_table import WordTable
 
 RESERVED = ("<pad>", "<unk>")
 UNKNOWN = 1
 
+_SPACE = ord(" ")
+_OTHER_SPACES = r"[\t-\r\x1c-\x1f\x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
+
 
 def split_words(texts: pa.Array) -> tuple[pa.Array, Array]:
     """As `str.split` does. Returns all words, and the offsets of each text's."""
-    text = bytes_of(texts).values
-    is_plain = text.min(initial=32) >= 32 and text.max(initial=32) < 128  # then the faster function splits alike
-    words, offsets = unnest((pc.ascii_split_whitespace if is_plain else pc.utf8_split_whitespace)(texts))
-    is_word = bytes_of(words).lengths > 0  # Arrow gives an empty one for white space at either end
-    return (words, offsets) if is_word.all() else (words.filter(pa.array(is_word)), offsets_of(is_word)[offsets])
+    text, starts, ends, offsets = _word_bounds(texts)
+    return texts_of(gather(text, starts, ends - starts)), offsets
+
+
+def _word_bounds(texts: pa.Array) -> tuple[Array, Array, Array, Array]:
+    """The bytes of all texts, where each word starts and ends in them, and the offsets of each text's words."""
+    text = bytes_of(texts)
+    if text.values.view(np.int8).min(initial=_SPACE) < _SPACE:  # a control character, or one beyond ASCII
+        text = bytes_of(pc.replace_substring_regex(texts, _OTHER_SPACES, " "))
+    starts, ends = np.empty((2, (len(text.values) + len(text)) // 2 + 1), np.int64)
+    offsets = np.zeros(len(text) + 1, np.int64)
+    _find_words(read_only(text.values), text.offsets, starts, ends, offsets)
+    return text.values, starts[: offsets[-1]], ends[: offsets[-1]], offsets
+
+
+@kernel
+def _find_words(text: Array, bounds: Array, starts: Array, ends: Array, offsets: Array) -> None:
+    """Every byte writes the next start and end, and only those that count are kept: no branch is mispredicted."""
+    started = ended = 0
+    for row in range(len(bounds) - 1):
+        was_in_word = False
+        for at in range(bounds[row], bounds[row + 1]):
+            in_word = text[np.uint64(at)] != _SPACE
+            starts[np.uint64(started)] = ends[np.uint64(ended)] = at
+            started, ended = started + (in_word > was_in_word), ended + (in_word < was_in_word)
+            was_in_word = in_word
+        ends[ended] = bounds[row + 1]
+        offsets[row + 1] = ended = started
 
 
 def count_words(batches: Iterable[pa.Array], min_count: int) -> tuple[str, ...]:
@@ -50,7 +78,7 @@ class Vocabulary:
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        """As in IoI, a word that is listed twice has its later id."""
+        """As in IoI and in `encode`, a word that is listed twice has its later id."""
         return {word: number for number, word in enumerate(self.words)}
 
     @cached_property
@@ -58,12 +86,15 @@ class Vocabulary:
         return digest(self.words)
 
     def encode(self, texts: pa.Array) -> Ragged:
-        """Ids, with 0 for a word that is not in the table. A text or word that repeats is looked up once."""
+        """Ids, with 0 for a word that is not in the table. A text that repeats is looked up once."""
         repeats = texts.dictionary_encode()
-        words, offsets = split_words(repeats.dictionary)
-        coded = words.dictionary_encode()
-        ids = np.array([self.ids.get(word, 0) for word in coded.dictionary.to_pylist()], np.int32)
-        return Ragged(ids[numbers(coded.indices)], offsets).take(numbers(repeats.indices))
+        text, starts, ends, offsets = _word_bounds(repeats.dictionary)
+        return Ragged(self._table.find(text, starts, ends).clip(0), offsets).take(numbers(repeats.indices))
+
+    @cached_property
+    def _table(self) -> WordTable:
+        spellings = pa.array([word.encode(errors="surrogatepass") for word in self.words], pa.binary())
+        return WordTable(bytes_of(spellings))
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(

@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
 class ChatTemplate:
     def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any]) -> None:
         self._renderer = Renderer(tokenizer, options)
-        specials = [tokenizer.backend.id_to_token(int(id)) for id in tokenizer.specials.structural]
+        specials = [tokenizer.backend.id_to_token(int(id)) for id in tokenizer._specials.structural]
         added = [token.content for token in tokenizer.backend.get_added_tokens_decoder().values()]
         self.habits = Habits(self._renderer, [*specials, *added])
         self._finder = ReplyFinder(self._renderer, self.habits, specials)

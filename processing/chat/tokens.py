@@ -18,7 +18,7 @@ class ChatTokens:
     """A token carries the loss if any of its characters does."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._specials = tokenizer.specials
+        self._specials = tokenizer._specials
         self._backend = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str())  # this copy parses special tokens
         self._backend.post_processor = None  # which would trim the spaces from the offsets
         rule = chat_rule(self._backend)

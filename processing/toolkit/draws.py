@@ -12,7 +12,7 @@ import xxhash
 
 from turnloom._core.counts import kind_of
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, numbers, one_chunk, unnest
+from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, is_text, numbers, one_chunk, unnest
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -85,7 +85,7 @@ def _content(column: pa.ChunkedArray) -> Ragged | None:
     while is_list(array.type):
         array, inner = unnest(array)
         offsets = inner[offsets]
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+    if is_text(array.type):
         return bytes_of(array).merge(offsets)
     return Ragged(numbers(array), offsets) if pa.types.is_integer(array.type) else None
 

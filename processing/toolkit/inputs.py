@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.json_columns import stored_schema
-from turnloom._core.ragged import Array, Ragged, is_list, numbers, one_chunk, unnest
+from turnloom._core.ragged import Array, Ragged, is_list, is_text, numbers, one_chunk, unnest
 from turnloom.errors import InputError
 
 Rows: TypeAlias = datasets.Dataset | datasets.IterableDataset
@@ -105,7 +105,7 @@ def read_texts(batch: pa.Table, name: str, depth: int = 0) -> tuple[pa.Array, Ra
         responses = utterances.take(turns.tail(1).values)
     """
     items, levels = lists(batch, name, depth)
-    if len(items) and not (pa.types.is_string(items.type) or pa.types.is_large_string(items.type)):
+    if len(items) and not is_text(items.type):
         raise _wrong_type(batch, name, "text")
     return items.cast(pa.large_string()), _innermost(np.arange(len(items)), levels)
 

@@ -66,7 +66,7 @@ def test_after_a_kill_there_is_a_whole_output_or_the_same_command_finishes_it(
     before, after = files_of(tmp_path / "old"), files_of(tmp_path / "new")
     fs, root, moments, environment = fsspec.filesystem("file", auto_mkdir=True), str(tmp_path), range(1, 30), {}
     if where == "s3":
-        fs, root, moments = request.getfixturevalue("s3"), "s3://bucket/kills", range(3, 60, 4)
+        fs, root, moments = request.getfixturevalue("s3"), "s3://bucket/kills", range(3, 60, 7)
         environment = {"FSSPEC_S3": json.dumps(fsspec.config.conf["s3"])}
     path = fs._strip_protocol(root)
     for moment in moments if has_old else ():

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import turnloom
 from support import sample
+from turnloom.processing._shared.vocabulary import Vocabulary
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.words import word_rule
 
@@ -116,3 +117,14 @@ def test_a_tokenizer_that_cannot_be_loaded_says_how_to_pass_a_local_one(name, tm
 def test_a_tokenizer_without_the_needed_tokens_is_refused():
     with pytest.raises(turnloom.TokenizerError, match=r"has no \w+ token"):
         turnloom.prepare(sample("ubuntu-irc"), turnloom.MpcBert(tokenizer="openai-community/gpt2"))
+
+
+WORDS = st.text("ab\0é", min_size=1, max_size=10)
+SPACES = [letter for letter in map(chr, range(0x3001)) if letter.isspace()]
+
+
+@given(st.lists(WORDS), st.lists(st.lists(WORDS | st.sampled_from(SPACES) | st.just(" ")).map("".join)))
+def test_words_are_split_and_looked_up_as_python_does(known, texts):
+    vocabulary = Vocabulary([*known, *" ".join(texts).split()[::2]])
+    expected = [[vocabulary.ids.get(word, 0) for word in text.split()] for text in texts]
+    assert vocabulary.encode(pa.array(texts, pa.large_string())).to_arrow().to_pylist() == expected

@@ -36,4 +36,4 @@ class TokenizerResource:
         }
 
     def _definition(self) -> bytes:
-        return self._tokenizer._definition.encode()
+        return str(self._tokenizer.backend.to_str()).encode()

@@ -1,8 +1,7 @@
 """A tokenizer as the recipes need it: Arrow text in, flat ids out, and never a special token from a user's text."""
 
-import json
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,14 +51,10 @@ class Tokenizer:
             token = given.get("content") if isinstance(given, dict) else given or next(iter(usual), None)
             if token and self._knows(str(token)):
                 self.config[f"{role}_token"] = str(token)
-        self.specials = Specials(backend, self.special_ids, self.config.get("unk_token"))
+        self._specials = Specials(backend, self.special_ids, self.config.get("unk_token"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.name, self._definition, json.dumps(self.config))
-
-    @cached_property
-    def _definition(self) -> str:
-        return str(self.backend.to_str())
+        return Tokenizer, (self.name, self.backend, self.config)
 
     def _knows(self, token: str) -> bool:
         return self.backend.token_to_id(token) is not None
@@ -122,23 +117,17 @@ class Tokenizer:
         lists = [encoding.ids for encoding in encodings]
         ids = Ragged.from_lists(lists)
         # Some models, such as XLM-R's, also have the special tokens in their ordinary vocabulary.
-        leaked = np.isin(ids.values, self.specials.structural)
+        leaked = np.isin(ids.values, self._specials.structural)
         if not leaked.any():
             return ids
         for row in np.unique(ids.rows[leaked]):
-            lists[row] = [piece for token in lists[row] for piece in self.specials.spelled_out(token)]
+            lists[row] = [piece for token in lists[row] for piece in self._specials.spelled_out(token)]
         return Ragged.from_lists(lists)
 
     def count_tokens(self, ids: Ragged) -> dict[str, Array]:
         """Columns for `encode` to return, so that the manifest counts tokens and unknown ones."""
-        return {counted("tokens"): ids.lengths, unknown_among("tokens"): ids.sums(ids.values == self.specials.unknown)}
+        return {counted("tokens"): ids.lengths, unknown_among("tokens"): ids.sums(ids.values == self._specials.unknown)}
 
     def decode(self, ids: Sequence[int] | Array) -> str:
         """The text of one row's ids, special tokens included."""
         return str(self.backend.decode([int(token) for token in ids], skip_special_tokens=False))
-
-
-@lru_cache(maxsize=2)
-def _unpickled(name: str, definition: str, config: str) -> Tokenizer:
-    """A cluster's worker gets the tokenizer with every task. It loads it once, and keeps the words that it has seen."""
-    return Tokenizer(name, tokenizers.Tokenizer.from_str(definition), json.loads(config))

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, texts_of
+from turnloom._core.word_table import WordTable
 
 Rule = Literal["every space", "lone space", "lone space or line end"]
 
@@ -67,8 +67,8 @@ def inner_piece_rule(backend: tokenizers.Tokenizer) -> Callable[[str], bool] | N
     return (lambda token: not token.startswith(spaces)) if spaces else None
 
 
-def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[pa.Array, Array]:
-    """Cut before spaces: "a b" gives "a" and " b". Also returns the offsets of each text's words."""
+def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[Ragged, Array]:
+    """The bytes of each word: "a b" gives "a" and " b". Also returns the offsets of each text's words."""
     text = bytes_of(texts)
     is_start = np.zeros(len(text.values) + 1, bool)
     is_start[:-1] = text.values == _SPACE
@@ -81,7 +81,7 @@ def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[pa.Array, Array]:
             is_start[2:-1] |= visible[:-2] & (text.values[1:-1] == _LINE_END) & visible[2:]
     is_start[text.offsets] = True
     starts = np.flatnonzero(is_start)
-    return texts_of(Ragged(text.values, starts)), np.searchsorted(starts, text.offsets)
+    return Ragged(text.values, starts), np.searchsorted(starts, text.offsets)
 
 
 class WordMemo:
@@ -89,17 +89,16 @@ class WordMemo:
 
     def __init__(self, rule: Rule) -> None:
         self._rule: Rule = rule
-        self._known = (pa.array([], pa.large_string()), Ragged.from_lists([]))
+        self._known = (WordTable(bytes_of(pa.array([], pa.string()))), Ragged.from_lists([]))
 
     def encode(self, texts: pa.Array, encode_each: Callable[[pa.Array], Ragged]) -> Ragged:
         words, by_text = cut_at_spaces(texts, self._rule)
-        coded = words.dictionary_encode()
-        known, known_ids = self._known
-        places = numbers(pc.index_in(coded.dictionary, known).fill_null(-1)).copy()
-        is_new = places < 0
-        new = coded.dictionary.filter(pa.array(is_new))
-        places[is_new] = len(known) + np.arange(len(new))
-        ids = Ragged.stack([known_ids, encode_each(new)])
-        if len(known) < _MEMO_WORDS and known.nbytes < 64 * _MEMO_WORDS:
-            self._known = (pa.concat_arrays([known, new]), ids)
-        return ids.take(places[numbers(coded.indices)]).merge(by_text)
+        table, ids = self._known
+        places = table.find(words.values, words.offsets[:-1], words.offsets[1:])
+        if len(unknown := np.flatnonzero(places < 0)):
+            new = texts_of(words.take(unknown)).dictionary_encode()
+            places[unknown] = len(ids) + numbers(new.indices)
+            ids = Ragged.stack([ids, encode_each(new.dictionary)])
+            if len(table.words) < _MEMO_WORDS and len(table.words.values) < 64 * _MEMO_WORDS:
+                self._known = (WordTable(Ragged.stack([table.words, bytes_of(new.dictionary)])), ids)
+        return ids.take(places).merge(by_text)

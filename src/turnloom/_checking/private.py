@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._checking.findings import PLACE
-from turnloom._checking.turns import is_text
-from turnloom._core.ragged import Array, is_list, numbers, one_chunk
+from turnloom._core.ragged import Array, is_list, is_text, numbers, one_chunk
 from turnloom.builders._shared.chats.cleaning import has_email
 from turnloom.builders._shared.chats.redacting import finder
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, one_chunk
+from turnloom._core.ragged import Array, Ragged, bytes_of, is_text, numbers, one_chunk
 from turnloom._core.roles import parsed, without_parts
 from turnloom._pipeline.inspecting import features_in
 from turnloom.errors import InputError, RecordError
@@ -49,10 +49,6 @@ def numbered_batches(rows: Rows) -> Iterator[tuple[int, pa.Table]]:
     for batch in batches(rows, list(features_in(rows)), _BATCH_ROWS):
         yield start, batch
         start += len(batch)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _texts(batch: pa.Table) -> tuple[pa.Array, Ragged]:

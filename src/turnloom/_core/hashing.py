@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from turnloom._core.ragged import bytes_of, is_list
+from turnloom._core.ragged import bytes_of, is_list, is_text
 
 
 def digest(*parts: Any) -> str:
@@ -49,7 +49,7 @@ def _contents(path: str, array: pa.Array) -> Iterator[tuple[str, Any]]:
     elif pa.types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
             yield from _contents(f"{path}.{field.name}", child)
-    elif pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+    elif is_text(array.type):
         text = bytes_of(array)
         yield f"{path}#", text.lengths
         yield path, text.values

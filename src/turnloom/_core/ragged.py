@@ -18,6 +18,10 @@ def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
 def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one array, without a copy where it already is one."""
     if isinstance(column, pa.ChunkedArray):
@@ -28,6 +32,13 @@ def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     values: Array = one_chunk(column).to_numpy(zero_copy_only=False)
     return values
+
+
+def read_only(values: Array) -> Array:
+    """As mapped arrays are, so that one compiled version of a kernel serves all."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -208,8 +219,7 @@ class Ragged:
 def gather(values: Array, starts: Array, lengths: Array) -> Ragged:
     """A row for each of these stretches of the values. The caller makes sure that they are inside."""
     offsets, size = offsets_of(lengths), values.itemsize
-    source = np.ascontiguousarray(values).view(np.uint8)
-    source.flags.writeable = False  # as mapped arrays are, so that one compiled version serves all
+    source = read_only(np.ascontiguousarray(values).view(np.uint8))
     taken = np.empty(offsets[-1], values.dtype)
     _copy_stretches(source, starts.astype(np.int64) * size, offsets * size, taken.view(np.uint8))
     return Ragged(taken, offsets)

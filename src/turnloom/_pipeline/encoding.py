@@ -3,6 +3,7 @@
 import functools
 import json
 import logging
+import pickle
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -109,7 +110,9 @@ def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table
     """Each task has the rows themselves, so the workers need no file."""
     size = split.recipe.window_rows * _WINDOWS_A_TASK
     tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
-    for table in map_ahead(functools.partial(_encode_task, split.recipe), tasks, ahead, executor):
+    # A user's recipe is left to the executor, which may know how to send a class from a notebook.
+    recipe = pickle.dumps(split.recipe) if type(split.recipe).__module__.startswith("turnloom.") else split.recipe
+    for table in map_ahead(functools.partial(_encode_task, recipe), tasks, ahead, executor):
         keep(table)
 
 
@@ -121,9 +124,16 @@ def _packed(table: pa.Table) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _encode_task(recipe: Recipe, task: tuple[int, pa.Buffer]) -> pa.Table:
+def _encode_task(recipe: Recipe | bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
+    recipe = _unpickled(recipe) if isinstance(recipe, bytes) else recipe
     start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
     return _encode_windows(rows, range(start, start + len(rows)), recipe, 1)
+
+
+@functools.lru_cache(maxsize=1)
+def _unpickled(recipe: bytes) -> Any:
+    """A worker loads the tokenizer once, and keeps the words that it has seen."""
+    return pickle.loads(recipe)
 
 
 def _encode_windows(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:

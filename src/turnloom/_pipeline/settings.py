@@ -110,6 +110,10 @@ def _file_content(file: Path) -> object:
 
 
 def _object_content(value: object) -> str:
+    if backend := getattr(value, "backend_tokenizer", None):  # far quicker than pickling a tokenizer of transformers
+        return digest(
+            backend.to_str(), *(getattr(value, name, None) for name in ("special_tokens_map", "chat_template"))
+        )
     try:
         return str(Hasher.hash(value))
     except Exception:  # a recipe that runs in one process may hold what cannot be pickled

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, nest, numbers, one_chunk, texts_of, unnest
+from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, is_text, nest, numbers, one_chunk, texts_of, unnest
 
 
 class Spool:
@@ -40,7 +40,7 @@ class _Level:
 
     def __init__(self, kind: pa.DataType, paths: Iterator[Path]) -> None:
         self.kind, self.path, self.size = kind, next(paths), 0
-        self.is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+        self.is_text = is_text(kind)
         inner = [pa.uint8()] if self.is_text else [kind.field(index).type for index in range(kind.num_fields)]
         self.children = [_Level(child, paths) for child in inner]
         self.has_offsets = self.is_text or (is_list(kind) and not pa.types.is_fixed_size_list(kind))

@@ -1,0 +1,62 @@
+"""Looking words up where they stand in a text. Arrow would first copy them, and build its table anew for each batch."""
+
+import numpy as np
+
+from turnloom._core.kernel import kernel
+from turnloom._core.ragged import Array, Ragged, read_only
+
+_SHORT = 7  # bytes. Such a word and its length fit one key, so equal keys are equal words.
+_LONG_MARK, _SPREAD, _BYTE = np.uint64(1 << 63), np.uint64(0x9E3779B97F4A7C15), np.uint64(8)
+
+
+class WordTable:
+    """Open addressing, at most half full. Of a word that is listed twice, the later number counts."""
+
+    def __init__(self, words: Ragged) -> None:
+        self.words = Ragged(read_only(words.values), words.offsets)
+        self._slots = np.zeros((2 << len(words).bit_length(), 2), np.uint64)  # a key, and its word's number plus 1
+        self._look(self.words.values, words.offsets[:-1], words.offsets[1:], adding=True)
+
+    def find(self, text: Array, starts: Array, ends: Array) -> Array:
+        """The number of the word in each stretch of these bytes, or -1."""
+        return self._look(read_only(text), starts, ends, adding=False)
+
+    def _look(self, text: Array, starts: Array, ends: Array, adding: bool) -> Array:
+        found = np.empty(len(starts), np.int32)
+        starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+        _look_up(text, starts, ends, self.words.values, self.words.offsets, self._slots, adding, found)
+        return found
+
+
+@kernel
+def _key(text: Array, start: int, end: int) -> np.uint64:
+    key = np.uint64(end - start)
+    if end - start <= _SHORT:
+        for at in range(start, end):
+            key = key << _BYTE | np.uint64(text[np.uint64(at)])
+        return key
+    for at in range(start, end):
+        key = (key ^ np.uint64(text[np.uint64(at)])) * _SPREAD
+    return key | _LONG_MARK
+
+
+@kernel
+def _look_up(
+    text: Array, starts: Array, ends: Array, words: Array, offsets: Array, slots: Array, adding: bool, found: Array
+) -> None:
+    for place in range(len(starts)):
+        start, size = starts[place], ends[place] - starts[place]
+        key = _key(text, start, start + size)
+        slot = np.int64((key * _SPREAD) >> np.uint64(32)) & (len(slots) - 1)
+        while slots[slot, 1]:
+            number, is_same = np.int64(slots[slot, 1]) - 1, slots[slot, 0] == key
+            if is_same and size > _SHORT:
+                is_same = offsets[number + 1] - offsets[number] == size
+                for at in range(size if is_same else 0):
+                    is_same &= words[np.uint64(offsets[number] + at)] == text[np.uint64(start + at)]
+            if is_same:
+                break
+            slot = (slot + 1) & (len(slots) - 1)
+        found[place] = np.int64(slots[slot, 1]) - 1
+        if adding:
+            slots[slot, 0], slots[slot, 1] = key, place + 1
