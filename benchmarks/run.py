@@ -1,4 +1,4 @@
-"""Time turnloom beside the original scripts and stock tools, in one run. docs/benchmarks.md has the method."""
+"""Time turnloom beside stock tools, and at full size, in one run. docs/benchmarks.md has the method."""
 
 import argparse
 import json
@@ -19,38 +19,19 @@ class Bench:
 
     def mpc_bert(self) -> None:
         small = self.workload("ubuntu-irc", 2000) / "train.json"
-        rate = self.original("mpc-bert", "2,000 conversations", 20_000, small, self.scratch / "original")
         self.build(["mpc-bert", "--data", small, "--format", "arrow"])
         stock = self.python(_BASELINES, "map_and_examples", small, self.out, self.scratch / "stock")
-        self.report("`datasets.map` and `tf.train.Example`", "2,000 conversations", 20_000, stock, rate, whole=False)
-        for size in (5000, 50_000):
-            self.turnloom("mpc-bert", f"{size:,} conversations", "tfrecord", self.workload("ubuntu-irc", size), rate)
+        rate = self.report("`datasets.map` and `tf.train.Example`", "2,000 conversations", 20_000, stock, whole=False)
+        self.turnloom("mpc-bert", "50,000 conversations", "tfrecord", self.workload("ubuntu-irc", 50_000), rate)
 
     def full_size(self) -> None:
         tenth = self.turnloom("mpc-bert", "31,172 conversations", "parquet", self.workload("ubuntu-irc", 31_172))
         self.turnloom("mpc-bert", "311,725 conversations", "parquet", self.workload("ubuntu-irc", 311_725), tenth)
 
-    def response(self) -> None:
-        for recipe in ("ioi", "dam"):
-            folder = self.workload("response", 60_000)
-            files = [folder / "train.txt", self.scratch / "original", "--vectors", folder / "vectors.txt"]
-            rate = self.original(recipe, "60,000 rows", 60_000, *files)
-            for size in (60_000, 300_000):
-                folder = self.workload("response", size)
-                vectors = ("--vectors", folder / "vectors.txt")
-                self.turnloom(recipe, f"{size:,} rows", "tfrecord", folder / "train.txt", rate, *vectors)
-
     def glue(self) -> None:
         rows = self.args.sst2.read_bytes().count(b"\n") - 1
         rate = self.report("`datasets.map`", "SST-2 train", rows, self.python(_BASELINES, "map_glue", self.args.sst2))
         self.turnloom("glue", "SST-2 train", "parquet", self.args.sst2, rate, "--corpus", "glue/sst2")
-
-    def focus(self) -> None:
-        small = self.workload("focus", 500) / "train_focus.json"
-        rows = sum(len(dialogue["utterance"]) for dialogue in json.loads(small.read_bytes())["data"])
-        rate = self.original("focus", "500 dialogues", rows, small, self.scratch / "original")
-        for size in (5000, 12_500):
-            self.turnloom("focus-gpt2", f"{size:,} dialogues", "torch", self.workload("focus", size), rate)
 
     def chat(self) -> None:
         folder, flags = self.workload("ubuntu-irc", 50_000), ("--corpus", "ubuntu-irc", "--tokenizer", _CHAT_TOKENIZER)
@@ -84,9 +65,6 @@ class Bench:
     def build(self, arguments: list[object]) -> Run:
         return self.python("-m", "turnloom", "build", *arguments, "--output", self.out)
 
-    def original(self, job: str, input: str, rows: int, *arguments: object) -> float:
-        return self.report(f"original {job}", input, rows, self.python(self.args.runner, job, *arguments), whole=False)
-
     def turnloom(
         self, recipe: str, input: str, format: str, data: Path, versus: float | None = None, *more: object
     ) -> float:
@@ -116,16 +94,13 @@ def main() -> None:
         suite.__name__.replace("_", "-"): suite
         for suite in (
             Bench.mpc_bert,
-            Bench.response,
             Bench.glue,
-            Bench.focus,
             Bench.chat,
             Bench.stream,
             Bench.full_size,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runner", type=Path, required=True, help="run_original.py, which runs an original script")
     parser.add_argument("--workloads", type=Path, required=True, help="workloads.py, which writes the inputs")
     parser.add_argument("--inputs", type=Path, required=True, help="a folder in which to keep the inputs")
     parser.add_argument("--sst2", type=Path, help="SST-2's train.tsv; without it the glue suite is left out")

@@ -154,8 +154,8 @@ def run_examples(page, cli, replacements=()):
     text, namespace = (ROOT / page).read_text(encoding="utf-8"), {"__name__": "__main__"}
     for old, new in replacements:
         text = text.replace(old, new)
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if file := re.match(r"# (\w+\.py)\n", code):  # a part of a module that later blocks import
+    for language, code in re.findall(r"^```(python|sh|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if file := re.match(r"# (\w+\.(?:py|yaml))\n", code):  # a job, or a part of a module that later blocks import
             with open(file[1], "a", encoding="utf-8") as module:
                 module.write(code)
         elif language == "python":
