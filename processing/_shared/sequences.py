@@ -34,7 +34,8 @@ class Turns:
     @property
     def last(self) -> Array:
         """The index of each row's last turn."""
-        index: Array = self.present.shape[1] - 1 - self.present[:, ::-1].argmax(axis=1)
+        index = np.empty(len(self.present), np.int64)
+        _find_last(self.present, index)
         return index
 
     @property
@@ -60,6 +61,16 @@ class Turns:
             np.where(swap, other.speakers, self.speakers),
             np.where(swap, other.present, self.present),
         )
+
+
+@kernel
+def _find_last(present: Array, index: Array) -> None:
+    """NumPy is slow along so short an axis."""
+    for row in range(len(present)):
+        index[row] = present.shape[1] - 1
+        for turn in range(present.shape[1]):
+            if present[row, turn]:
+                index[row] = turn
 
 
 def truncate(first: Turns, second: Turns, room: int | Array, keys: Array) -> tuple[Turns, Turns, Array]:
@@ -97,8 +108,9 @@ class Sequences:
         self.lengths = np.zeros(rows, np.int64)
 
     def add_token(self, token: int, segment: int = 0, speaker: int | Array = 0) -> None:
+        places = np.arange(0, self.ids.size, self.ids.shape[1]) + self.lengths
         for matrix, value in zip(self.matrices, (token, 1, segment, speaker), strict=True):
-            matrix[np.arange(len(matrix)), self.lengths] = value
+            matrix.reshape(-1)[places] = value
         self.lengths += 1
 
     def add_turns(self, turns: Turns, segment: int = 0, opener: int = _NO_TOKEN) -> Array:

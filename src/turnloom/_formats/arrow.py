@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import IO, ClassVar
+from typing import IO, Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from turnloom._core.columns import Batch, features_of, from_table, to_table
 from turnloom._formats.base import BlocksBy, Format, StoredBlock
+from turnloom._formats.parquet_writing import is_plain, page_of, write_pages
 
 _READ_ROWS = 1024
 
@@ -50,7 +51,17 @@ class Parquet(Arrow):
     suffix = "parquet"
     blocks_by = "index"
 
-    def write(self, sink: IO[bytes], pieces: Iterable[pa.Table], rows: int) -> None:
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(map(is_plain, self.columns))
+
+    def convert(self, batch: Batch) -> Any:
+        return [page_of(batch[column.name]) for column in self.columns] if self._is_plain else super().convert(batch)
+
+    def write(self, sink: IO[bytes], pieces: Iterable[Any], rows: int) -> None:
+        if self._is_plain:
+            write_pages(sink, self.columns, self.schema, pieces)
+            return
         # Dictionaries and statistics of token ids only cost time. Split into their bytes, the ids pack better.
         numbers = [column.name + ".list.element" * len(column.shape) for column in self.columns if not column.is_text]
         options = {"use_dictionary": False, "write_statistics": False, "use_byte_stream_split": numbers}

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column, conform
 from turnloom._core.counts import Counts, kind_of
-from turnloom._core.ragged import Array, Ragged, numbers
+from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom._pipeline.packing import packs_of
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.recipe import Recipe, Row
@@ -114,12 +114,17 @@ class EncodedSplit:
     def _take(self, rows: Array) -> pa.Table:
         if (np.diff(rows) == 1).all():
             return self.table.slice(rows[0], len(rows))
-        return pa.table(
-            {
-                name: self._lists[name].take(rows).to_arrow() if name in self._lists else self.table[name].take(rows)
-                for name in self.table.column_names
-            }
-        )
+        return pa.table({name: self._taken(name, rows) for name in self.table.column_names})
+
+    def _taken(self, name: str, rows: Array) -> pa.Array:
+        """Arrow's own `take` goes through a list one value at a time."""
+        column = self.table[name]
+        if name in self._lists:
+            return self._lists[name].take(rows).to_arrow()
+        if pa.types.is_fixed_size_list(column.type) and pa.types.is_integer(column.type.value_type):
+            matrix = numbers(one_chunk(column).flatten()).reshape(len(column), -1)
+            return pa.FixedSizeListArray.from_arrays(matrix.take(rows, axis=0).ravel(), type=column.type)
+        return column.take(rows)
 
 
 def read_cached(path: Path) -> pa.Table:
