@@ -8,6 +8,7 @@ import click
 
 from turnloom.errors import TurnloomError
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in malloc.h
 _COMMANDS = {
     "build": ("build:command", "Turn a corpus into training tensors."),
     "run": ("run:command", "Build what a YAML file or an output's manifest describes."),
@@ -49,6 +50,17 @@ def turnloom(owns_process: bool) -> None:
         # Or collections would walk all imported modules, and run for every few rows that are parsed.
         gc.freeze()
         gc.set_threshold(20_000)
+        _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each block's arrays back to the system, and fault their pages in again for the next block."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        for threshold, size in [(_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 128 << 20)]:
+            ctypes.CDLL(None).mallopt(threshold, size)
 
 
 def main(args: Sequence[str] | None = None) -> int:

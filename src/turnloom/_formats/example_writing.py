@@ -29,18 +29,22 @@ def encode_examples(features: Sequence[Feature]) -> Array:
     rows = len(features[0].values)
     payloads = [_payload(feature) for feature in features]
     sizes, totals = np.empty((len(features), rows), np.int64), np.zeros(rows, np.int64)
-    for feature, payload, size in zip(features, payloads, sizes, strict=True):
+    unpadded = np.empty_like(sizes)
+    for feature, payload, size, used in zip(features, payloads, sizes, unpadded, strict=True):
         if payload.dtype == np.uint8:
             size[:] = payload.shape[1]
         else:
-            _measure_varints(payload, size)
+            _measure_varints(payload, size, used)
         _add_entry_sizes(len(feature.name), size, totals)
     offsets = offsets_of(HEADER + 1 + _varint_sizes(totals) + totals + FOOTER)
     out, cursors = np.empty(offsets[-1], np.uint8), offsets[:-1] + HEADER
     _open_examples(out, cursors, totals)
-    for feature, payload, size in zip(features, payloads, sizes, strict=True):
+    for feature, payload, size, used in zip(features, payloads, sizes, unpadded, strict=True):
         _open_entries(out, cursors, feature.name, feature.kind, size)
-        (_put_bytes if payload.dtype == np.uint8 else _put_varints)(out, cursors, payload)
+        if payload.dtype == np.uint8:
+            _put_bytes(out, cursors, payload)
+        else:
+            _put_varints(out, cursors, payload, used)
     _frame(out, offsets)
     return out
 
@@ -81,20 +85,22 @@ def _open_field(out: Array, at: int, number: int, content: int) -> int:
 
 
 @kernel
-def _measure_varints(values: Array, sizes: Array) -> None:
+def _measure_varints(values: Array, sizes: Array, unpadded: Array) -> None:
+    """Also finds how long each row is without the zeros that end it."""
     for row in range(len(values)):
-        size, large = values.shape[1], 0
+        size, large, used = values.shape[1], 0, 0
         for at in range(values.shape[1]):  # with no branch, so that it is vectorized
             value = values[row, at]
             size += (value >= 1 << 7) + (value >= 1 << 14)
             large |= value >> 21
+            used = max(used, at + 1 if value else 0)
         if large:
             for at in range(values.shape[1]):
                 value = values[row, at]
                 size += 9 * (value < 0)
                 for bits in range(21, 63, 7):
                     size += value >= 1 << bits
-        sizes[row] = size
+        sizes[row], unpadded[row] = size, used
 
 
 @kernel
@@ -137,11 +143,9 @@ def _put_bytes(out: Array, cursors: Array, values: Array) -> None:
 
 
 @kernel
-def _put_varints(out: Array, cursors: Array, values: Array) -> None:
+def _put_varints(out: Array, cursors: Array, values: Array, unpadded: Array) -> None:
     for row in range(len(values)):
-        at, used = cursors[row], values.shape[1]
-        while used and values[row, np.uint64(used - 1)] == 0:  # padding is filled in one go
-            used -= 1
+        at, used = cursors[row], unpadded[row]  # padding is filled in one go
         for column in range(used):
             value: Any = np.int64(values[row, column])
             if 0 <= value < 1 << 21:

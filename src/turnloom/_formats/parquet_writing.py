@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Column
-from turnloom._core.ragged import Array
+from turnloom._core.kernel import kernel
+from turnloom._core.ragged import Array, read_only
 from turnloom._formats.thrift import Long, Struct, encoded, varint
 
 _MAGIC = b"PAR1"
@@ -37,12 +38,18 @@ def page_of(values: Array) -> Page:
     levels, planes = _levels(values.shape), max(values.itemsize, 4)
     plain = np.empty(len(levels) + planes * values.size, np.uint8)
     plain[: len(levels)] = np.frombuffer(levels, np.uint8)
-    bits = values.reshape(-1).view(f"i{values.itemsize}")
-    for number, plane in enumerate(plain[len(levels) :].reshape(planes, -1)):
-        np.right_shift(bits, min(8 * number, 8 * values.itemsize - 1), out=plane, casting="unsafe")
+    _split_bytes(read_only(values.reshape(-1).view(f"i{values.itemsize}")), plain[len(levels) :].reshape(planes, -1))
     packed = pa.compress(plain, "zstd")
     header: Struct = {1: values.size, 2: _BYTE_STREAM_SPLIT, 3: _RLE, 4: _RLE}
     return Page(encoded({1: 0, 2: len(plain), 3: packed.size, 5: header}), packed, len(plain), values.shape)
+
+
+@kernel
+def _split_bytes(values: Array, planes: Array) -> None:
+    for number in range(len(planes)):
+        plane = planes[number]
+        for at in range(len(values)):
+            plane[at] = values[at] >> (8 * number)
 
 
 def write_pages(sink: IO[bytes], columns: Sequence[Column], schema: pa.Schema, groups: Iterable[list[Page]]) -> None:
