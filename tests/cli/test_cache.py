@@ -70,3 +70,6 @@ def test_another_process_keeps_its_entry_until_it_is_killed(cli, tmp_path):
 def test_a_folder_with_no_cache_is_left_alone(cli, tmp_path):
     assert "holds 0 bytes" in cli("cache", "--cache-dir", tmp_path, "--prune", 0).out
     assert list(tmp_path.iterdir()) == []
+    (tmp_path / "turnloom/inputs").mkdir(parents=True)
+    (tmp_path / "turnloom/inputs/train.json").write_text("mine")
+    assert "Removed 0" in cli("cache", "--cache-dir", tmp_path, "--prune", 0).err

@@ -82,7 +82,7 @@ def test_what_build_wrote_runs_again_from_any_folder(command, folder, cli, monke
     assert files_of("first") == files_of("second")
 
 
-def test_a_manifest_of_the_first_release_finds_its_files_by_name(folder, cli, monkeypatch):
+def test_a_manifest_with_no_cache_and_fewer_settings_finds_its_files_by_name(folder, cli, monkeypatch):
     monkeypatch.chdir(folder)
     talks = turnloom.load_dataset("ubuntu-irc", data_files="valid.json", cache_dir="gone")
     manifest = turnloom.build(talks, turnloom.Speaker(), "first")

@@ -36,7 +36,8 @@ def test_any_cache_file_that_is_cut_short_is_made_again(keep, toy, tmp_path, cap
         expected = run()
         assert run() == expected
         assert "is damaged" not in caplog.text
-        cached = [path for path in cache.rglob("*") if path.is_file() and path.suffix not in ("", ".lock")]
+        cached = [path for path in cache.rglob("*") if path.is_file() and path.suffix not in ("", ".lock", ".used")]
+        cached = [path for path in cached if path.parent.name not in (".leases", "inputs")]  # which hold no rows
         assert len(cached) == 7  # the download; text rows, their info, report and skipped records; tokens; inputs
         for path in cached:
             caplog.clear()

@@ -72,6 +72,7 @@ def test_the_manuals_examples(s3, dask, cli, toy, tmp_path, monkeypatch):
 def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(dask, cli, tmp_path):
     command = ["build", "mpc-bert", "--sample", "--split", "train", "--dupe-factor", 400, "--num-shards", 24]
     assert cli(*command, "-o", tmp_path / "local").status == 0
+    command += ["--cache-dir", tmp_path / "cache"]  # so that the workers parse and tokenize too
     victim = next(iter(dask.run(os.getpid).values()))
     with ThreadPoolExecutor(1) as background:
         running = background.submit(cli, *command, "--scheduler", dask.scheduler.address, "-o", tmp_path / "killed")

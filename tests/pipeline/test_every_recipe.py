@@ -1,11 +1,14 @@
 """What must hold for each recipe, in every destination."""
 
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
 import datasets
 import numpy as np
 import pytest
 
 import turnloom
-from support import CHAT_TOKENIZER, assert_same_arrays, read_output, sample
+from support import CHAT_TOKENIZER, assert_same_arrays, files_of, read_output, sample
 from turnloom._core.columns import from_table, longest, padded
 from turnloom._formats import FORMATS
 from turnloom._pipeline.splits import splits_of
@@ -59,6 +62,16 @@ def test_every_destination_has_the_same_rows(name, tmp_path):
     for column in columns:
         if not column.is_text and column.width_name is None:
             np.testing.assert_array_equal(streamed[column.name], [row[column.name] for row in lazily])
+
+
+@pytest.mark.parametrize("name", _RECIPES)
+def test_an_executor_tokenizes_to_the_same_bytes(name, tmp_path):
+    talks = sample(_RECIPES[name].default_corpus)
+    recipe = recipe_for(name, talks)
+    turnloom.build(talks, recipe, tmp_path / "local", cache_dir=tmp_path / "cache")
+    with ThreadPoolExecutor(1) as executor, mock.patch("datasets.Dataset.map", None):
+        turnloom.build(talks, recipe, tmp_path / "sent", executor=executor, cache_dir=tmp_path / "another")
+    assert files_of(tmp_path / "sent") == files_of(tmp_path / "local")
 
 
 @pytest.mark.parametrize("name", _RECIPES)

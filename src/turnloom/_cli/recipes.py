@@ -33,7 +33,7 @@ class Invocation:
 
 
 class RecipeGroup(click.Group):
-    """`run` gets a Invocation, and the values of `--split` and of `own_params`, which are listed under `title`."""
+    """`run` gets an Invocation, and the values of `--split` and of `own_params`, which are listed under `title`."""
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """What the cache holds, and removing it."""
 
 import contextlib
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ _KINDS = {
     "inputs": "where outputs' inputs were",
 }
 _SCRATCH = "temporary files"
+# Each entry is named by a hash. Other files stay, in case --cache-dir leads to some other folder named turnloom.
+_OURS = re.compile(r"\.?[0-9a-f]{32}([._].*)?|tmp\w+\.scratch")
 
 
 class Entry(NamedTuple):
@@ -58,7 +61,7 @@ def _entries(root: Path, in_use: set[Path]) -> Iterator[Entry]:
     locks = {lock.stem.rpartition("_")[2]: lock for lock in root.glob("*.lock")}  # `datasets` leaves one for each key
     for kind, paths in _by_kind(root):
         by_stem: dict[Path, list[Path]] = {}
-        for path in sorted(paths):
+        for path in sorted(path for path in paths if _OURS.fullmatch(path.name)):
             by_stem.setdefault(_stem(path), []).append(path)
         for stem, own in by_stem.items():
             own += [locks[stem.name]] if stem.name in locks else []

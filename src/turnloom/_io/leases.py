@@ -26,8 +26,9 @@ def hold(root: Path, entry: Path) -> None:
             _held[key] = listing, FileLock(listing.with_suffix(".lock"), thread_local=False)
             _held[key][1].acquire()
         with _held[key][0].open("a", encoding="utf-8") as lines:
-            lines.write(entry.relative_to(root).as_posix() + "\n")
-        os.utime(entry)
+            lines.write(os.path.relpath(entry, root) + "\n")
+        if any(entry.parent.glob(f"{entry.stem}*")):
+            entry.with_suffix(".used").touch()  # not the entry, whose time `datasets` puts into fingerprints
 
 
 @contextlib.contextmanager

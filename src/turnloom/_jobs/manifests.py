@@ -12,7 +12,7 @@ from turnloom._output.manifest import Manifest
 from turnloom._output.whereabouts import recall
 from turnloom.errors import SettingsError
 
-_ONLY_SOURCE = "corpus"
+_ONLY_SOURCE = "main"
 
 
 def job_of(manifest: Manifest, cache: Path) -> dict[str, Any]:

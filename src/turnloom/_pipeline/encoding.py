@@ -95,7 +95,8 @@ def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Execu
         def keep(table: pa.Table) -> None:
             spool.append(without_counts(table, counts))
 
-        if executor:
+        # A user's recipe stays here, since its `encode` may use files that no worker has.
+        if executor and type(split.recipe).__module__.startswith("turnloom."):
             _send(split, executor, thread_count(num_proc), keep)
         elif len(split.data):
             _map(split, scratch, num_proc, keep)
@@ -110,9 +111,7 @@ def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table
     """Each task has the rows themselves, so the workers need no file."""
     size = split.recipe.window_rows * _WINDOWS_A_TASK
     tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
-    # A user's recipe is left to the executor, which may know how to send a class from a notebook.
-    recipe = pickle.dumps(split.recipe) if type(split.recipe).__module__.startswith("turnloom.") else split.recipe
-    for table in map_ahead(functools.partial(_encode_task, recipe), tasks, ahead, executor):
+    for table in map_ahead(functools.partial(_encode_task, pickle.dumps(split.recipe)), tasks, ahead, executor):
         keep(table)
 
 
@@ -124,10 +123,9 @@ def _packed(table: pa.Table) -> pa.Buffer:
     return sink.getvalue()
 
 
-def _encode_task(recipe: Recipe | bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
-    recipe = _unpickled(recipe) if isinstance(recipe, bytes) else recipe
+def _encode_task(recipe: bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
     start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
-    return _encode_windows(rows, range(start, start + len(rows)), recipe, 1)
+    return _encode_windows(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
 
 
 @functools.lru_cache(maxsize=1)
