@@ -6,6 +6,7 @@ from turnloom._core.ragged import Array, Ragged, gather
 from turnloom.processing._shared.conversations import Conversations
 from turnloom.processing._shared.sequences import Turns
 from turnloom.processing.toolkit.draws import hash_rows, mix, permute
+from turnloom.processing.toolkit.negatives import Negatives
 
 _MOST_INDEXED = 100_000  # each search scores them all
 _SHORTLIST = 10  # so that each epoch has other negatives
@@ -18,7 +19,8 @@ class HardNegatives:
     def __init__(self, talks: Conversations, rows: Array) -> None:
         import bm25s
 
-        hashes = talks.values("response_hash")[rows]
+        self._row_hashes = talks.values("response_hash")
+        hashes = self._row_hashes[rows]
         distinct, firsts = np.unique(hashes, return_index=True)
         sampled = np.sort(np.argsort(mix(distinct))[:_MOST_INDEXED])
         self._hashes, self._rows = distinct[sampled], rows[firsts[sampled]]
@@ -37,7 +39,29 @@ class HardNegatives:
             vocabulary = {str(word): word for word in range(len(self._tokens))}
             self._index.index((documents.to_arrow().to_pylist(), vocabulary), False, show_progress=False)
 
-    def draw(self, turns: Turns, threads: Array | None, keys: Array, wanted: int) -> Array:
+    def mixed_in(
+        self, drawn: Array, random: Negatives, batch: Conversations, keys: Array, wanted: int
+    ) -> tuple[Array, Array]:
+        """Put hard negatives into the first slots of what `random` has drawn. Also flags the slots that found none."""
+        slots, threads = batch.values("slot"), batch.threads
+        rows, hard = np.flatnonzero(slots >= 0), np.full((len(slots), wanted), -1)
+        if len(rows):
+            _, firsts, search = np.unique(keys[rows], return_index=True, return_inverse=True)  # one for each context
+            firsts = rows[firsts]
+            their_threads = None if threads is None else threads[firsts]
+            hard[rows] = self._draw(batch.turns(firsts), their_threads, keys[firsts], wanted)[search]
+        own = np.where(slots < wanted, hard[np.arange(len(slots)), slots.clip(0, wanted - 1)], -1)
+        for _ in range(wanted):
+            # A random draw that is one of the hard ones gives way to the draw that this one has displaced.
+            is_taken = (hard >= 0) & (self._row_hashes[hard] == self._row_hashes[drawn][:, None]) & (own < 0)[:, None]
+            if not is_taken.any():
+                break
+            displaced = np.where(is_taken.any(axis=1), is_taken.argmax(axis=1), -1)
+            again = random.draw(batch.values("response_hash"), keys, threads, displaced)
+            drawn = np.where(displaced >= 0, again, drawn)
+        return np.where(own >= 0, own, drawn), (own < 0) & (slots >= 0) & (slots < wanted)
+
+    def _draw(self, turns: Turns, threads: Array | None, keys: Array, wanted: int) -> Array:
         """For each conversation, `wanted` rows out of its best matches, and -1 where there are too few.
 
         No match has the tokens of one of the conversation's turns, or of any response in its thread.

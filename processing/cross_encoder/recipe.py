@@ -10,7 +10,7 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Description, Measures
 from turnloom._core.options import option
-from turnloom._core.ragged import Array, Ragged, numbers
+from turnloom._core.ragged import Ragged, numbers
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
@@ -81,10 +81,10 @@ class CrossEncoder(FineTuningRecipe):
         context, response = turns.split_last()
         keys = draws.keys("negatives", units=contexts)
         others = pool.responses.draw(talks.values("response_hash"), keys, talks.threads, slots)
-        counts = {}
+        out: Batch = {}
         if pool.hard:
-            others, is_easy = self._hardened(talks, pool, others, keys)
-            counts[changed("hard negative drawn at random for want of a match")] = is_easy
+            others, is_easy = pool.hard.mixed_in(others, pool.responses, talks, keys, self.hard_negatives)
+            out[changed("hard negative drawn at random for want of a match")] = is_easy
         if ((slots >= 0) & (others < 0)).any():
             raise InputError(
                 f"No false response can be drawn for {self.input_split.name}, whose responses are all the same. "
@@ -99,18 +99,14 @@ class CrossEncoder(FineTuningRecipe):
         view.add_token(self.tokens.id("sep"))
         view.add_turns(response, segment=1)
         view.add_token(self.tokens.id("sep"), segment=1, speaker=turns.last_speaker)
-        graph = self._graph(talks, context, response) if self.graph else {}
-        return (
-            self._inputs(view)
-            | graph
-            | counts
-            | {
-                "ctx_id": contexts,
-                "rsp_id": np.where(slots >= 0, pool.talks.values("index")[others], talks.values("index")),
-                self._names.label: batch["label"],
-                truncated("too many tokens"): was_cut,
-            }
-        )
+        out |= self._graph(talks, context, response) if self.graph else {}
+        out |= self._inputs(view)
+        return out | {
+            "ctx_id": contexts,
+            "rsp_id": np.where(slots >= 0, pool.talks.values("index")[others], talks.values("index")),
+            self._names.label: batch["label"],
+            truncated("too many tokens"): was_cut,
+        }
 
     def _graph(self, talks: Conversations, context: Turns, response: Turns) -> Batch:
         """A false response keeps the true one's link. CLS and each SEP count with the turn beside them."""
@@ -119,29 +115,6 @@ class CrossEncoder(FineTuningRecipe):
         lengths[rows, context.last] += 1
         lengths[rows, context.last + 1] = response.lengths.sum(axis=1) + 1
         return graph_of(talks.matrix("reply_to"), talks.speakers > 0, lengths, self.max_seq_length)
-
-    def _hardened(self, talks: Conversations, pool: _Pool, drawn: Array, keys: Array) -> tuple[Array, Array]:
-        """Put hard negatives into the first slots. Also returns which of those slots found none."""
-        assert pool.hard is not None
-        slots, threads, wanted = talks.values("slot"), talks.threads, self.hard_negatives
-        rows = np.flatnonzero(slots >= 0)
-        _, firsts, search = np.unique(keys[rows], return_index=True, return_inverse=True)  # one for each context
-        firsts = rows[firsts]
-        hard = np.full((len(slots), wanted), -1)
-        if len(rows):
-            their_threads = None if threads is None else threads[firsts]
-            hard[rows] = pool.hard.draw(talks.turns(firsts), their_threads, keys[firsts], wanted)[search]
-        own = np.where(slots < wanted, hard[np.arange(len(slots)), slots.clip(0, wanted - 1)], -1)
-        hashes = pool.talks.values("response_hash")
-        for _ in range(wanted):
-            # A random draw that is one of the hard ones gives way to the draw that this one has displaced.
-            is_taken = (hard >= 0) & (hashes[hard] == hashes[drawn][:, None]) & (own < 0)[:, None]
-            if not is_taken.any():
-                break
-            displaced = np.where(is_taken.any(axis=1), is_taken.argmax(axis=1), -1)
-            again = pool.responses.draw(talks.values("response_hash"), keys, threads, displaced)
-            drawn = np.where(displaced >= 0, again, drawn)
-        return np.where(own >= 0, own, drawn), (own < 0) & (slots >= 0) & (slots < wanted)
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
         label = row[self._names.label]
