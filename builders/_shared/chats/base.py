@@ -11,6 +11,7 @@ import datasets
 from turnloom._core.counts import Counts, counted
 from turnloom._io.files import File
 from turnloom._io.finding import split_order
+from turnloom._io.own_files import HIDDEN
 from turnloom._io.reports import Tally
 from turnloom.builders._shared.chats.assistants import Roll
 from turnloom.builders._shared.chats.config import ChatConfig
@@ -86,7 +87,7 @@ class ChatCorpus(Corpus):
             memory["roll"].check()
 
     def _public_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        return options | {"assistant": ["[hidden]"] * len(self.config.assistant)}
+        return options | {"assistant": [HIDDEN] * len(self.config.assistant)}
 
     def _review(self, group: FileGroup) -> None:
         resolved, links = _resolved(group.tally.counts)

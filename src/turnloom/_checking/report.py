@@ -9,8 +9,7 @@ from turnloom._checking.texts import TextCheck, known_turns
 from turnloom._pipeline.inspecting import check_kind
 from turnloom._pipeline.mixture import Mixture
 from turnloom._pipeline.sources import Sources, sources_of, split_names
-from turnloom._pipeline.splits import Data, named_splits, naming
-from turnloom.errors import SettingsError
+from turnloom._pipeline.splits import Data, check_has_split, named_splits, naming
 from turnloom.processing.toolkit.inputs import Rows
 from turnloom.processing.toolkit.recipe import Recipe
 
@@ -36,8 +35,7 @@ def report_on(data: Data | Mixture, bound: list[Sources], only: str | None = Non
     """`bound` are the splits with their recipe, if there is one."""
     sources = data.sources if isinstance(data, Mixture) else {"": named_splits(data)}
     names = split_names(data)
-    if only is not None and only not in names:
-        raise SettingsError(f"There is no split {only}. The data holds {', '.join(names)}.")
+    check_has_split(names, only)
     wants_links = not bound or bound[0].first.recipe._takes_last_turn_for_reply
     texts = {"train": _text_checks(sources, "train", None, wants_links)}
     train = known_turns(texts["train"]) if "train" in names else None

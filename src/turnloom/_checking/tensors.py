@@ -14,7 +14,7 @@ from turnloom._core.columns import Batch
 from turnloom._core.counts import Counts, Kind, counted, objective_of, skipped, unknown_among
 from turnloom._core.ragged import Array
 from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.encoding import encode_batch, encode_split, without_counts
+from turnloom._pipeline.encoding import encode_batch, encode_split, vocabulary_flag, without_counts
 from turnloom._pipeline.splits import Split
 from turnloom._pipeline.windows import on_disk
 from turnloom.processing.toolkit.inputs import batches
@@ -64,7 +64,7 @@ class TensorCheck:
         has_rounds = "histories" in split.inputs
         unit, total = ("encoded rows", rows + sum(skips.values())) if has_rounds else ("rows", len(split.data))
         kinds |= {skipped(reason): (findings.left_out(reason, unit), total) for reason in skips}
-        option = "--tokenizer" if hasattr(split.recipe, "tokenizer") else "--vectors or --vocabulary"
+        option = vocabulary_flag(split.recipe)
         for what in counts.unknown_shares():
             kinds[unknown_among(what)] = (findings.unknown(what, option), counts[counted(what)])
         return {

@@ -14,7 +14,7 @@ from turnloom._io.own_files import HIDDEN, MANIFEST
 from turnloom._io.storage import absolute, cache_root
 from turnloom._jobs.job import Job
 from turnloom._jobs.manifests import differences, job_of
-from turnloom._jobs.reading import Part
+from turnloom._jobs.reading import Fragment
 from turnloom._output.manifest import Manifest, Output
 from turnloom.errors import InputError, SettingsError, TokenizerError
 
@@ -42,7 +42,7 @@ def command(file: str, output: str | None, cache_dir: str | None, prints: bool, 
     if os.path.isfile(file) and Path(file).name != MANIFEST:
         if prints:
             raise SettingsError(f"--print is for an output's manifest, and {file} is a job already.")
-        whole = Part.whole(file, Path(file).read_bytes())
+        whole = Fragment.whole(file, Path(file).read_bytes())
         with contextlib.chdir(Path(file).parent):
             _run(Job.of(whole), **running)
         return
@@ -77,7 +77,7 @@ def _run_again(folder: str, old: Manifest, text: str, running: dict[str, Any]) -
     if HIDDEN in text:
         raise SettingsError(remedy)
     try:
-        new = _run(Job.of(Part.whole(f"The job of {folder}", text)), **running)
+        new = _run(Job.of(Fragment.whole(f"The job of {folder}", text)), **running)
     except (InputError, SettingsError, TokenizerError) as error:
         raise SettingsError(f"{error}\n{remedy}") from error
     if found := list(differences(old, new)):

@@ -9,7 +9,7 @@ from turnloom._catalog.loading import load_dataset
 from turnloom._catalog.names import RECIPES, corpus_named
 from turnloom._core.options import Option, options_of
 from turnloom._formats import NAMES
-from turnloom._jobs.reading import Part
+from turnloom._jobs.reading import Fragment
 from turnloom._pipeline.mixture import mix
 from turnloom._pipeline.splits import naming
 from turnloom.builders._shared.inputs import data_files_of
@@ -47,7 +47,7 @@ class Job:
     splits: list[str]
 
     @classmethod
-    def of(cls, whole: Part) -> "Job":
+    def of(cls, whole: Fragment) -> "Job":
         parts = whole.entries(["sources", "recipe", "output", "rows", "splits"], ["sources", "recipe"])
         recipe, named = _recipe(parts["recipe"]), parts["sources"].entries()
         sources = {name: _source(part) for name, part in named.items()}
@@ -89,7 +89,7 @@ class Job:
         return mix(loaded, weights or None, rows=self.rows)
 
 
-def _recipe(part: Part) -> Recipe:
+def _recipe(part: Fragment) -> Recipe:
     parts = part.entries(["name", "settings"], ["name"])
     name = parts["name"].text()
     with parts["name"].blamed():
@@ -102,7 +102,7 @@ def _recipe(part: Part) -> Recipe:
             raise SettingsError(f"{name} needs more settings ({error}).") from error
 
 
-def _source(part: Part) -> Source:
+def _source(part: Fragment) -> Source:
     parts = part.entries(["corpus", "data", "options", "weight"], ["corpus"])
     corpus = parts["corpus"].text()
     with parts["corpus"].blamed():

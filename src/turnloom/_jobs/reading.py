@@ -15,7 +15,7 @@ from turnloom.errors import SettingsError
 _TYPES: dict[Any, click.ParamType[Any]] = {bool: click.BOOL, int: click.INT, float: click.FLOAT}
 
 
-class Part(NamedTuple):
+class Fragment(NamedTuple):
     """One value of the file. `name` is its path of keys, such as output.format."""
 
     file: str
@@ -23,7 +23,7 @@ class Part(NamedTuple):
     node: yaml.Node
 
     @classmethod
-    def whole(cls, file: str, text: bytes | str) -> "Part":
+    def whole(cls, file: str, text: bytes | str) -> "Fragment":
         try:
             node = yaml.compose(text, yaml.SafeLoader)
         except yaml.YAMLError as error:
@@ -50,12 +50,12 @@ class Part(NamedTuple):
     def is_null(self) -> bool:
         return self.node.tag.endswith(":null")
 
-    def entries(self, known: Collection[str] | None = None, required: Iterable[str] = ()) -> dict[str, "Part"]:
+    def entries(self, known: Collection[str] | None = None, required: Iterable[str] = ()) -> dict[str, "Fragment"]:
         """A known key may be spelled as its flag is. One with no value counts as left out."""
         title = self.name or "a job"
         if not isinstance(self.node, yaml.MappingNode):
             raise self.error(f"{title} must hold keys with values, each as `key: value`.")
-        found: dict[str, Part] = {}
+        found: dict[str, Fragment] = {}
         for key_node, node in self.node.value:
             key = self._replace(node=key_node)
             name = key.text() if known is None else key.text().lower().replace("-", "_")
@@ -64,7 +64,7 @@ class Part(NamedTuple):
                 raise key.error(f"{title} has no key {key.text()}.{nearest} Its keys are {', '.join(known)}.")
             if name in found:
                 raise key.error(f"{title} has {name} twice. Remove one.")
-            found[name] = Part(self.file, f"{self.name}.{name}".lstrip("."), node)
+            found[name] = Fragment(self.file, f"{self.name}.{name}".lstrip("."), node)
         found = {name: part for name, part in found.items() if known is None or not part.is_null}
         for name in required:
             if name not in found:
@@ -85,7 +85,7 @@ class Part(NamedTuple):
         with self.blamed():
             return checked(spec, value)
 
-    def items(self) -> list["Part"]:
+    def items(self) -> list["Fragment"]:
         """One value stands for a list of one."""
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
         return [self._replace(node=node) for node in nodes]

@@ -3,7 +3,6 @@
 It is kept in the cache, which holds the text itself, so that the manifest can be run again on this machine.
 """
 
-import dataclasses
 import json
 import os
 from collections.abc import Sequence
@@ -11,23 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from turnloom._core.hashing import digest
-from turnloom._core.options import options_of
 from turnloom._io.leases import hold
 from turnloom._io.storage import replacing
 from turnloom._output.manifest import Manifest
+from turnloom._pipeline.settings import open_ended
 from turnloom._pipeline.sources import Sources
 from turnloom.processing import Recipe
 
 
 def remember(manifest: Manifest, recipe: Recipe, splits: Sequence[Sources]) -> None:
-    choices = {spec.name for spec in options_of(type(recipe)) if spec.choices}
-    given = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    given = open_ended(recipe)
     paths = {name: os.path.expanduser(value) for name, value in given.items() if isinstance(value, str | os.PathLike)}
     record = {
         "recipe": f"{type(recipe).__module__}:{type(recipe).__qualname__}",
-        "settings": {
-            name: os.path.abspath(path) for name, path in paths.items() if name not in choices and os.path.exists(path)
-        },
+        "settings": {name: os.path.abspath(path) for name, path in paths.items() if os.path.exists(path)},
         "sources": {split.source: split.provenance.request for sources in splits for split in sources.splits},
     }
     path = _path(manifest, splits[0].cache)

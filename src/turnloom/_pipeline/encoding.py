@@ -77,12 +77,16 @@ def warn_of_unknown(counts: Counts, split: Split) -> bool:
     """Whether so much of the text is lost that a warning was given."""
     shares = {what: share for what, share in counts.unknown_shares().items() if share > _UNKNOWN_SHARE}
     for what, share in shares.items():
-        remedy = "--tokenizer" if hasattr(split.recipe, "tokenizer") else "--vectors or --vocabulary"
         _log.warning(
             "%s: %.0f%% of the %s are unknown, so their text is lost. Check that %s suits the language.",
-            *(split.title, 100 * share, what, remedy),
+            *(split.title, 100 * share, what, vocabulary_flag(split.recipe)),
         )
     return bool(shares)
+
+
+def vocabulary_flag(recipe: Recipe) -> str:
+    """What a user changes to have fewer unknown tokens."""
+    return "--tokenizer" if hasattr(recipe, "tokenizer") else "--vectors or --vocabulary"
 
 
 def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Executor | None) -> None:

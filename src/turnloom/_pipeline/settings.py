@@ -69,14 +69,14 @@ def side_files(recipe: Recipe) -> SideFiles:
 
 def named_files(recipe: Recipe) -> list[str]:
     """The local files that the settings name, which nothing may write over."""
-    return [str(file) for value in _open_ended(recipe).values() for file in _files(value)]
+    return [str(file) for value in open_ended(recipe).values() for file in _files(value)]
 
 
 def _given(recipe: Recipe) -> dict[str, Any]:
     return {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
 
 
-def _open_ended(recipe: Recipe) -> dict[str, Any]:
+def open_ended(recipe: Recipe) -> dict[str, Any]:
     """A choice such as style="transformers" names no folder, even where there is one of that name."""
     choices = {spec.name for spec in options_of(type(recipe)) if spec.choices}
     return {name: value for name, value in _given(recipe).items() if name not in choices}
@@ -85,7 +85,7 @@ def _open_ended(recipe: Recipe) -> dict[str, Any]:
 def _contents(recipe: Recipe) -> dict[str, Any]:
     """For each setting that names files or holds an object, something that changes when they do."""
     found: dict[str, Any] = {}
-    for name, value in _open_ended(recipe).items():
+    for name, value in open_ended(recipe).items():
         if files := list(_files(value)):
             found[name] = [(file.name, _file_content(file)) for file in files]
         elif not isinstance(value, str | os.PathLike | int | float | tuple | None):

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +91,11 @@ def named_splits(data: Data) -> dict[str, Rows]:
     return dict(data) if isinstance(data, Mapping) else {_name_of(data): data}
 
 
+def check_has_split(names: Collection[str], wanted: str | None) -> None:
+    if wanted is not None and wanted not in names:
+        raise SettingsError(f"There is no split {wanted}. The data holds {', '.join(names)}.")
+
+
 def splits_by_source(
     sources: Mapping[str, Mapping[str, Rows]],
     recipe: Recipe,
@@ -102,8 +107,7 @@ def splits_by_source(
     if not isinstance(recipe, Recipe):
         raise SettingsError(f"The recipe must be an object such as turnloom.MpcBert(), not {recipe!r}.")
     names = dict.fromkeys(name for named in sources.values() for name in named)
-    if only is not None and only not in names:
-        raise SettingsError(f"There is no split {only}. The data holds {', '.join(names)}.")
+    check_has_split(names, only)
     if not names:
         raise SettingsError("The data holds no splits.")
     seen = _inspected(sources, recipe, only)
