@@ -1,6 +1,6 @@
 """Ubuntu V1, Douban and E-commerce: a label, the turns and the response, separated by tabs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from turnloom._core.ragged import Array, gather, numbers, offsets_of, texts_of
 from turnloom._io.files import File
-from turnloom._io.parts import Part
+from turnloom._io.parts import Part, is_plain_utf8
 from turnloom._io.reports import Tally
 from turnloom.builders._shared.candidates import CandidatesConfig, CandidatesCorpus
 from turnloom.builders._shared.config import TableConfig
 from turnloom.builders._shared.corpus import Example
-from turnloom.builders._shared.parts import LINE_SEAM, Seam, is_plain_utf8, plain_lines, with_origin
+from turnloom.builders._shared.line_parts import LINE_SEAM, LinesCorpus, Seam
+from turnloom.builders._shared.plain import plain_lines, with_origin
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.tables import Layout, TableRow, is_as_published
 from turnloom.builders._shared.values import as_flag
@@ -31,7 +32,7 @@ class _Config(CandidatesConfig, TableConfig):
     pass
 
 
-class _TabSeparated(CandidatesCorpus):
+class _TabSeparated(CandidatesCorpus, LinesCorpus):
     suffixes = (".txt", ".tsv", ".csv")
     BUILDER_CONFIG_CLASS = _Config
 
@@ -61,6 +62,18 @@ class _TabSeparated(CandidatesCorpus):
         utterances = pa.ListArray.from_arrays(offsets_of(lasts - firsts).astype(np.int32), turns)
         groups = offsets_of(numbers(pc.not_equal(contexts[1:], contexts[:-1])))
         return with_origin(part, {"utterances": utterances, "label": labels, "group": groups})
+
+    def _joined(self, files: Iterable[Iterator[tuple[pa.Table, bool]]]) -> Iterator[pa.Table]:
+        """Each part numbers its groups from 0, and its first may go on from the part before."""
+        last = -1
+        for tables in files:
+            context, shift = None, 0
+            for table, begins_part in tables:
+                if begins_part:
+                    shift = last + (table["utterances"][0].as_py()[:-1] != context)
+                groups = numbers(table["group"]) + shift
+                context, last = table["utterances"][-1].as_py()[:-1], groups[-1]
+                yield table.set_column(table.column_names.index("group"), "group", pa.array(groups))
 
 
 def _texts(data: Array, starts: Array, ends: Array) -> pa.Array:

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import datasets
-import pyarrow as pa
 
 from turnloom._core.counts import skipped
 from turnloom._core.options import option
-from turnloom._core.ragged import numbers
 from turnloom._io.files import File
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.builders._shared.corpus import DIALOGUE, Corpus, Example
@@ -48,18 +46,6 @@ class CandidatesCorpus(Corpus):
 
     def _groups(self, files: list[File]) -> list[list[File]]:
         return [files]  # groups are numbered through the whole split
-
-    def _joined(self, files: Iterable[Iterator[tuple[pa.Table, bool]]]) -> Iterator[pa.Table]:
-        """Each part numbers its groups from 0, and its first may go on from the part before."""
-        last = -1
-        for tables in files:
-            context, shift = None, 0
-            for table, begins_part in tables:
-                if begins_part:
-                    shift = last + (table["utterances"][0].as_py()[:-1] != context)
-                groups = numbers(table["group"]) + shift
-                context, last = table["utterances"][-1].as_py()[:-1], groups[-1]
-                yield table.set_column(table.column_names.index("group"), "group", pa.array(groups))
 
     def _read_group(self, files: FileGroup) -> Iterator[Example]:
         groups = itertools.count()

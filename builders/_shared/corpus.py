@@ -1,21 +1,20 @@
 """The base of every corpus: what it says of one file format."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import datasets
 import pyarrow as pa
 
-from turnloom._core.hashing import code_digest, digest
+from turnloom._core.hashing import code_digest, digest, is_built_in
 from turnloom._core.options import flag, options_of
-from turnloom._core.threads import thread_count
+from turnloom._core.threads import Workers, thread_count
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
-from turnloom._io.parts import Part
 from turnloom._io.provenance import Provenance
-from turnloom._io.reports import Reports, Tally
+from turnloom._io.reports import Reports
 from turnloom._io.storage import PathLike, StorageOptions, cache_root
 from turnloom.builders._shared.batches import completed, tables_of
 from turnloom.builders._shared.builder import NumberedGroups, TableBuilder
@@ -24,7 +23,6 @@ from turnloom.builders._shared.config import CorpusConfig
 from turnloom.builders._shared.inputs import BY_NAME, DataFiles, Finder, Request, as_arguments, input_files, requests_of
 from turnloom.builders._shared.lookalikes import lookalike_hint
 from turnloom.builders._shared.notes import log_notes
-from turnloom.builders._shared.parts import Seam, Workers, tables_in_parts
 from turnloom.builders._shared.reader import FileGroup, LineError, Reader
 from turnloom.builders._shared.stray_digits import watching_for_digits
 from turnloom.builders._shared.tables import Layout, Quoting, TableRow, table_rows
@@ -137,17 +135,9 @@ class Corpus(TableBuilder):
             for number, row in enumerate(self.read(reader)):
                 yield {"id": str(number), "source": reader.source, **row}
 
-    def _seam(self, file: File) -> Seam | None:
-        """Where the file may be cut into parts that are each read as a file, if anywhere."""
-        return None
-
-    def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
-        """The rows of a part, without a Python object for each. None leaves it to `read`, which names any fault."""
-        return None
-
-    def _joined(self, files: Iterable[Iterator[tuple[pa.Table, bool]]]) -> Iterator[pa.Table]:
-        """From each file's tables, and whether each begins a part."""
-        return (table for tables in files for table, _ in tables)
+    def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
+        """The rows of `_read_group` by a faster way, where the format has one."""
+        return self._record_tables(group)
 
     def _review(self, group: FileGroup) -> None:
         """Add notes on what the counts show, once a group is read as far as it will be."""
@@ -191,38 +181,28 @@ class Corpus(TableBuilder):
     def _info(self) -> datasets.DatasetInfo:
         return describe(self.corpus, datasets.Features(self._columns()))
 
-    def _group_tables(self, group: FileGroup, wanted: int | None, is_stream: bool) -> Iterator[pa.Table]:
-        # A user's subclass may read otherwise, and a cluster's workers may not have its code.
-        may_cut = type(self).__module__.startswith("turnloom.") and wanted is None and not is_stream
-        seams = [(file, seam) for file in group.files if may_cut and (seam := self._seam(file))]
-        if len(seams) < len(group.files):
-            return self._record_tables(group, wanted)
-        return self._joined(
-            tables_in_parts(group.only([file]), seam, self._part_tables, self._workers) for file, seam in seams
-        )
-
-    def _part_tables(self, group: FileGroup) -> list[pa.Table]:
-        table = self._plain_table(cast(Part, group.files[0]), group.tally)
-        if table is None:
-            return list(self._record_tables(group, None))
-        group.tally.rows += len(table)
-        return [completed(table, self.info.features.arrow_schema, self.two_party)]
-
-    def _record_tables(self, group: FileGroup, wanted: int | None) -> Iterator[pa.Table]:
+    def _record_tables(self, group: FileGroup, start: int = 0, stop: int | None = None) -> Iterator[pa.Table]:
         def rows() -> Iterator[Example]:
-            for row in itertools.islice(self._read_group(group), wanted):
+            for row in itertools.islice(self._read_group(group), start, stop):
                 yield row
                 group.tally.rows += 1
 
         return tables_of(rows(), self.info.features.arrow_schema, self.two_party)
 
+    def _accepted(self, plain: pa.Table, group: FileGroup) -> pa.Table:
+        """Count the rows that Arrow read, and give them the columns of those that `read` yields."""
+        group.tally.rows += len(plain)
+        return completed(plain, self.info.features.arrow_schema, self.two_party)
+
     def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
         wanted, memory = self.config.limit, dict[str, Any]()
+        # A user's subclass may read otherwise, and a cluster's workers may not have its code.
+        may_cut = is_built_in(type(self)) and wanted is None and not reports.is_stream
         for number, files in groups:
             with reports.recording(split, number) as tally:
                 group = FileGroup(files, split, self.config, tally, memory)
                 try:
-                    tables = self._group_tables(group, wanted, reports.is_stream)
+                    tables = self._tables_in_parts(group) if may_cut else self._record_tables(group, stop=wanted)
                     yield from watching_for_digits(tables, group) if self._may_end_in_digits else tables
                     if not tally.rows and tally.first_rejected:
                         raise InputError(f"{tally.first_rejected}. No other record could be read either.")

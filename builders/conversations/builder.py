@@ -12,8 +12,8 @@ from turnloom._core.roles import REASONING_KEYS, Message, function_of
 from turnloom._io.files import File
 from turnloom.builders._shared.columnar import columnar_rows, is_columnar
 from turnloom.builders._shared.config import CorpusConfig
-from turnloom.builders._shared.corpus import DIALOGUE, Corpus, Example
-from turnloom.builders._shared.parts import Seam, json_seam
+from turnloom.builders._shared.corpus import DIALOGUE, Example
+from turnloom.builders._shared.line_parts import LinesCorpus, Seam
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.values import as_flag, as_text, field
 from turnloom.builders.conversations.layouts import conversation_of, speaker_numbers
@@ -26,7 +26,7 @@ class _Config(CorpusConfig):
     )
 
 
-class ConversationsBuilder(Corpus):
+class ConversationsBuilder(LinesCorpus):
     """Conversations with roles, tools and reasoning: OpenAI's and TRL's messages, ShareGPT, Alpaca or plain lists."""
 
     corpus = "conversations"
@@ -46,7 +46,7 @@ class ConversationsBuilder(Corpus):
         return reader.json(self._row, inside=["data"])
 
     def _seam(self, file: File) -> Seam | None:
-        return None if is_columnar(file) else json_seam(file, self.config.encoding)
+        return None if is_columnar(file) else super()._seam(file)
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""

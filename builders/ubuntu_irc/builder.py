@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from turnloom._core.counts import changed
-from turnloom._io.files import File
 from turnloom._io.parts import Part
 from turnloom._io.reports import Tally
-from turnloom.builders._shared.corpus import Corpus, Example
-from turnloom.builders._shared.parts import Seam, json_seam, plain_lines, with_origin
+from turnloom.builders._shared.corpus import Example
+from turnloom.builders._shared.line_parts import LinesCorpus
+from turnloom.builders._shared.plain import plain_lines, with_origin
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.values import as_int, as_ints, as_list, as_text, as_texts, field, shown
 from turnloom.builders.ubuntu_irc.plain import plain_columns
@@ -19,7 +19,7 @@ from turnloom.errors import RecordError
 _LOOPS = changed("links from a turn to itself dropped")
 
 
-class UbuntuIrcBuilder(Corpus):
+class UbuntuIrcBuilder(LinesCorpus):
     """Multi-party Ubuntu chats with speakers, addressees and reply links."""
 
     corpus = "ubuntu-irc"
@@ -28,9 +28,6 @@ class UbuntuIrcBuilder(Corpus):
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return reader.json(lambda record: _conversation(record, reader))
-
-    def _seam(self, file: File) -> Seam | None:
-        return json_seam(file, self.config.encoding)
 
     def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
         lines = plain_lines(part)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, texts_of, unnest
+from turnloom.builders._shared.plain import has_null, json_table
 
 _NUMBERS = pa.list_(pa.int32())
 _RECORD = pa.schema(
@@ -49,25 +49,14 @@ def plain_columns(lines: bytes) -> tuple[dict[str, pa.Array], int] | None:
 
 def _records(lines: bytes) -> pa.Table | None:
     """One for each line, with every field and no null."""
-    try:
-        records = pyarrow.json.read_json(
-            pa.BufferReader(lines),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-            pyarrow.json.ParseOptions(_RECORD, unexpected_field_behavior="ignore"),
-        ).combine_chunks()
-        records.validate(full=True)  # an escape can spell half of a surrogate pair
-    except pa.ArrowException:
+    if (records := json_table(lines, _RECORD, others="ignore")) is None:
         return None
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     is_one_a_line = (
         len(records) == len(ends) and (data[ends - 1] == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all()
     )
-    return records if is_one_a_line and not any(_has_null(column.chunk(0)) for column in records.columns) else None
-
-
-def _has_null(values: pa.Array) -> bool:
-    return bool(values.null_count) or (pa.types.is_list(values.type) and _has_null(values.flatten()))
+    return records if is_one_a_line and not any(has_null(column.chunk(0)) for column in records.columns) else None
 
 
 def _parents(records: pa.Table, offsets: Array) -> tuple[Array, int] | None:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import turnloom
 from support import sample
 from turnloom._io.provenance import Provenance
-from turnloom.builders import UbuntuIrcBuilder, UbuntuV1Builder
+from turnloom.builders import FocusBuilder, UbuntuIrcBuilder, UbuntuV1Builder
 
 RECORD = {
     "context": ["a é", "b 1"],
@@ -59,6 +59,44 @@ TABLE_LINES = [
     ),
     *(b"1\ta b\tc\td\r", b"1\ta\rb\tc", b"1\t\xe9\tb", b"\xef\xbb\xbf0\ta b\tg", b"\x1a"),
 ]
+TALK = json.dumps({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b é"}]}).encode()
+TALK_LINES = [b"", TALK[:30], TALK + TALK, b'{"data": [' + TALK + b"]}", b'{"messages": 1}', b'["a", "b"]', b"\xe9"]
+ROUND = {
+    "persona_grounding": [True, False],
+    "persona_candidate": ["p", "q"],
+    "knowledge_candidates": ["k", 'l"}, {"dialogID"'],
+    "knowledge_answer_index": 1,
+}
+FIRST, SECOND = ROUND | {"dialogue1": ["a", "b é"]}, ROUND | {"dialogue2": ["a", "b", "c"]}
+DIALOGUE = {"dialogID": "d", "landmark_link": "l", "persona": ["p"], "knowledge": [], "utterance": [FIRST, SECOND]}
+ROUND_CHANGES = [
+    *({"dialogue2": turns} for turns in (None, ["a", "b"], ["a", "b", None], [*"abcd"], [*"abcde"], ["a", "b", 3])),
+    *({"persona_grounding": flags} for flags in (None, [1, 0], [True], [True, None])),
+    *({"knowledge_answer_index": index} for index in (None, -1, -2, 2, "1", 1.5)),
+    {"persona_candidate": [*"abcdef"], "persona_grounding": [False] * 5},
+    {"dialogue1": ["again"]},
+]
+DIALOGUE_CHANGES = [
+    *({"utterance": [FIRST, SECOND | change]} for change in ROUND_CHANGES),
+    *({"utterance": rounds} for rounds in (None, [], [None], [SECOND], [FIRST] * 17)),
+    *({"dialogID": name} for name in (None, 7, "\ud800")),
+    {"landmark_link": None},
+    {"other": [{"dialogID": 1}, {"dialogID": 2}, {"dialogID": 3}]},
+]
+ONE = json.dumps(DIALOGUE, ensure_ascii=False).encode()
+PRETTY = json.dumps(DIALOGUE, indent="\t").encode()
+ENTRIES = [
+    *(json.dumps(DIALOGUE | change).encode() for change in DIALOGUE_CHANGES),
+    *(b"", b"null", ONE[:40], ONE + ONE, ONE + b"{}", ONE + b" null", ONE.replace(b"\xc3\xa9", b"\xe9")),
+    json.dumps(dict(reversed(DIALOGUE.items()))).encode(),
+    ONE + b'], "others": [' + ONE,
+]
+AROUND_LISTS = [
+    (b"[", b"]"),
+    (b'\xef\xbb\xbf{\r\n"version": 2, "data": [\r\n', b"\r\n]\r\n}\r\n"),
+    *((b'{"data": [', end) for end in (b"]}", b",]}", b",", b"", b"]", b"]}]", b'], "n": 3}', b"]}" + ONE)),
+    *((start, b"]}") for start in (b'{"others": [', b'{"data": [[', b'{"data": [1, ', b'{"a": {"data": [', b"[")),
+]
 
 
 def outcome(corpus, path, **options):
@@ -88,7 +126,8 @@ def test_any_cut_gives_the_result_of_one_pass(corpus, usual, odd, data):
 
 
 @pytest.mark.parametrize(
-    ("corpus", "usual", "odd"), [("ubuntu-irc", PLAIN, JSON_LINES), ("ubuntu-v1", ROWS[0], TABLE_LINES)]
+    ("corpus", "usual", "odd"),
+    [("ubuntu-irc", PLAIN, JSON_LINES), ("ubuntu-v1", ROWS[0], TABLE_LINES), ("conversations", TALK, TALK_LINES)],
 )
 def test_each_odd_line_in_a_part_of_its_own(corpus, usual, odd, tmp_path, monkeypatch):
     monkeypatch.setattr("turnloom._io.parts.PART_BYTES", 1)
@@ -99,6 +138,27 @@ def test_each_odd_line_in_a_part_of_its_own(corpus, usual, odd, tmp_path, monkey
     assert in_parts[2]
 
 
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_list_in_parts_gives_the_result_of_one_pass(size, tmp_path, monkeypatch):
+    monkeypatch.setattr("turnloom._io.parts.PART_BYTES", size)
+    path, found = tmp_path / "train.json", []
+    for (start, end), entry in [*((AROUND_LISTS[2], odd) for odd in ENTRIES), *((ends, ONE) for ends in AROUND_LISTS)]:
+        path.write_bytes(start + b",\n".join([PRETTY, ONE, entry, ONE, PRETTY]) + end)
+        found.append(outcome("focus", path, on_error="skip"))
+        assert found[-1] == outcome("focus", path, on_error="skip", limit=99), (start, entry, end)
+    assert {len(result[0]["id"]) for result in found if isinstance(result, tuple)} >= {3, 4, 5, 6}
+
+
+@pytest.mark.parametrize(("start", "end"), AROUND_LISTS[:3])
+def test_a_plain_list_needs_no_python_however_it_is_laid_out(start, end, tmp_path, monkeypatch):
+    monkeypatch.setattr("turnloom._io.parts.PART_BYTES", 600)
+    monkeypatch.setattr(FocusBuilder, "read", None)
+    (tmp_path / "train.json").write_bytes(start + b" ,\r\n".join([PRETTY, ONE] * 3) + end)
+    with ThreadPoolExecutor(2) as executor:
+        rows = outcome("focus", tmp_path / "train.json", executor=executor)[0]
+    assert rows["utterances"] == [["a", "b", "c"]] * 6
+
+
 def test_an_error_names_its_line_in_the_whole_file(tmp_path, monkeypatch):
     monkeypatch.setattr("turnloom._io.parts.PART_BYTES", 1)
     (tmp_path / "train.txt").write_bytes(b"1\ta\tb\n" * 40 + b"7\ta\tb\n")
@@ -107,7 +167,7 @@ def test_an_error_names_its_line_in_the_whole_file(tmp_path, monkeypatch):
     assert error.endswith("train.txt, line 41: label '7' is not one of 0, 1. Fix the line, or pass --on-error skip.")
 
 
-@pytest.mark.parametrize("builder", [UbuntuIrcBuilder, UbuntuV1Builder])
+@pytest.mark.parametrize("builder", [FocusBuilder, UbuntuIrcBuilder, UbuntuV1Builder])
 def test_plain_files_need_no_python_for_each_row(builder, tmp_path, monkeypatch):
     expected = list(sample(builder.corpus, streaming=True))
     monkeypatch.setattr(builder, "read", None)

@@ -6,12 +6,11 @@ from typing import Any
 
 from turnloom._catalog.names import corpus_named
 from turnloom._core.options import check_count
-from turnloom._core.threads import thread_count
+from turnloom._core.threads import Workers, thread_count
 from turnloom._io.finding import split_order
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom.builders import Corpus
 from turnloom.builders._shared.inputs import DataFiles
-from turnloom.builders._shared.parts import Workers
 from turnloom.errors import SettingsError
 
 

@@ -61,10 +61,15 @@ def _contents(path: str, array: pa.Array) -> Iterator[tuple[str, Any]]:
         yield path, "".join(f"{value!r}\0" for value in array.to_pylist()).encode()
 
 
+def is_built_in(defined: Any) -> bool:
+    """Whether a class or a function is turnloom's, and not a user's."""
+    return bool(defined.__module__.startswith("turnloom."))
+
+
 def code_digest(packages: Iterable[str], cls: type = object) -> str:
     """Of these packages of turnloom, and of the file that defines a user's subclass."""
     foreign = [base for base in cls.__mro__ if base.__module__.split(".")[0] not in ("builtins", "abc", "datasets")]
-    users = [_source(base) for base in foreign if not base.__module__.startswith("turnloom.")]
+    users = [_source(base) for base in foreign if not is_built_in(base)]
     return digest([_package_digest(package) for package in packages], users)
 
 

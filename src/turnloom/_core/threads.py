@@ -5,12 +5,22 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 _AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
+
+
+class Workers(NamedTuple):
+    """The last two arguments of `map_ahead`."""
+
+    threads: int = 1
+    executor: Executor | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Workers, ()  # a worker has none of its own
 
 
 def thread_count(num_proc: int | None) -> int:

@@ -1,4 +1,4 @@
-"""A file as runs of whole lines, which can be parsed side by side, also on machines that cannot reach the file."""
+"""A file as runs of whole records, which can be parsed side by side, also on machines that cannot reach the file."""
 
 import contextlib
 import io
@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from turnloom._io.files import File
-from turnloom._io.text import RECORD_LIMIT
+from turnloom._io.text import RECORD_LIMIT, open_text
 
 PART_BYTES = 4 << 20
 
@@ -19,6 +21,12 @@ class Part(File):
     @contextlib.contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
         yield io.BufferedReader(io.BytesIO(self.content))
+
+
+def is_plain_utf8(file: File, encoding: str) -> bool:
+    """So that a byte of 10 ends a line, and nothing else does."""
+    with open_text(file, encoding) as (text, newline):
+        return text.encoding in ("utf-8", "utf-8-sig") and newline == "\n"
 
 
 def parts_of(file: File, seam: re.Pattern[bytes]) -> Iterator[Part]:
@@ -33,4 +41,4 @@ def parts_of(file: File, seam: re.Pattern[bytes]) -> Iterator[Part]:
             end = found.end() if found else len(content)
             content, held = content[:end], content[end:]
             yield Part("", file.name, file.path, content=content, lines_before=lines)
-            lines += content.count(b"\n")
+            lines += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))  # bytes.count is slower

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column, conform
 from turnloom._core.counts import Counts, kind_of
+from turnloom._core.hashing import is_built_in
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom._pipeline.packing import packs_of
 from turnloom.processing.toolkit.draws import Draws
@@ -73,8 +74,7 @@ class EncodedSplit:
         size = _MEASURED_ROWS if self._packs is None else len(self.table)
         for start in range(0, len(self.table) if widths else 0, size):
             # A user's subclass may assemble other rows than its base has declared.
-            is_ours = type(self.recipe).__module__.startswith("turnloom.")
-            lengths = self.recipe._lengths(self.table.slice(start, size)) if is_ours else None
+            lengths = self.recipe._lengths(self.table.slice(start, size)) if is_built_in(type(self.recipe)) else None
             if lengths is None:
                 return None
             if self._packs is not None:

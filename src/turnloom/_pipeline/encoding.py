@@ -15,6 +15,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from turnloom._core.counts import Counts, Kind, kind_of
+from turnloom._core.hashing import is_built_in
 from turnloom._core.ragged import numbers
 from turnloom._core.threads import map_ahead, processes, thread_count
 from turnloom._io.damage import keep_if
@@ -100,7 +101,7 @@ def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Execu
             spool.append(without_counts(table, counts))
 
         # A user's recipe stays here, since its `encode` may use files that no worker has.
-        if executor and type(split.recipe).__module__.startswith("turnloom."):
+        if executor and is_built_in(type(split.recipe)):
             _send(split, executor, thread_count(num_proc), keep)
         elif len(split.data):
             _map(split, scratch, num_proc, keep)

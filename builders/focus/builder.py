@@ -1,22 +1,20 @@
-"""FoCus (Jang et al. 2022): dialogues about landmarks, grounded in a persona and in Wikipedia paragraphs."""
+"""The corpus, and a row from a dialogue."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import datasets
 
-from turnloom.builders._shared.corpus import Corpus, Example
+from turnloom.builders._shared.corpus import Example
 from turnloom.builders._shared.grounded import TEXTS, WITH_PERSONA
+from turnloom.builders._shared.list_parts import ListCorpus, PlainList
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.values import as_flag, as_int, as_list, as_text, as_texts, field
+from turnloom.builders.focus.plain import PERSONA_CANDIDATES, plain_columns
 from turnloom.errors import RecordError
 
-__all__ = ["FocusBuilder"]
 
-_PERSONA_CANDIDATES = 5
-
-
-class FocusBuilder(Corpus):
+class FocusBuilder(ListCorpus):
     """Dialogues about landmarks, with personas, knowledge and candidates for both."""
 
     corpus = "focus"
@@ -29,9 +27,10 @@ class FocusBuilder(Corpus):
     }
     two_party = True
     download_hint = "Its files are on Google Drive, linked from the README of github.com/pkchat-focus/FoCus."
+    _list = PlainList("dialogID", "data", plain_columns)
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        return reader.json(_dialogue, inside=["data"])
+        return reader.json(_dialogue, inside=[self._list.inside])
 
 
 def _dialogue(record: Any) -> Example:
@@ -59,7 +58,7 @@ def _round(entry: Any, number: int) -> Example:
         grounding = [-1] * len(personas)
     else:
         grounding = [as_flag(flag, "persona_grounding") for flag in as_list(flags, "persona_grounding")]
-    if min(len(grounding), _PERSONA_CANDIDATES) != min(len(personas), _PERSONA_CANDIDATES):
+    if min(len(grounding), PERSONA_CANDIDATES) != min(len(personas), PERSONA_CANDIDATES):
         raise RecordError("unequal lists", f"round {number} has {len(grounding)} flags for {len(personas)} personas")
     candidates = as_texts(field(entry, "knowledge_candidates", "knowledge_candidate"), "knowledge_candidates")
     answer = field(entry, "knowledge_answer_index", default=None)
