@@ -1,5 +1,6 @@
 """The decorator for loops that numba compiles."""
 
+import contextlib
 import inspect
 import logging
 import pickle
@@ -24,12 +25,9 @@ def kernel(function: F) -> F:
     sources = sorted({inspect.getfile(other) for other in imported} - {inspect.getfile(function)})
     stamp = xxhash.xxh32_hexdigest(b"".join(Path(source).read_bytes() for source in sources))
     function.__qualname__ = f"{function.__name__}_{stamp}"
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder can be written, as in a read-only container
-        return cast(F, numba.njit(**options)(function))
-    compiled._cache = _MendingCache(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # no folder can be written, as in a read-only container
+        compiled._cache = _MendingCache(function)
     return cast(F, compiled)
 
 
