@@ -15,7 +15,11 @@ import psutil
 from distributed import Client, LocalCluster
 from measuring import workload
 
-_JOBS = [("mpc-bert", "ubuntu-irc", 50_000, "parquet"), ("ioi", "response", 300_000, "tfrecord")]
+_JOBS = [
+    ("mpc-bert", "ubuntu-irc", 50_000, "parquet"),
+    ("ioi", "response", 300_000, "tfrecord"),
+    ("focus-gpt2", "focus", 5000, "torch"),
+]
 
 
 def build(arguments: list[object], scratch: Path, victim: int | None = None) -> tuple[float, object]:
@@ -44,7 +48,7 @@ def main() -> None:
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     for recipe, kind, size, format in _JOBS:
         folder = workload(args.workloads, args.inputs, kind, size)
-        job = [recipe, "--data", next(folder.glob("train.*")), "--format", format]
+        job = [recipe, "--data", next(folder.glob("train*")), "--format", format]
         job += ["--vectors", folder / "vectors.txt"] if kind == "response" else []
         _, local = build(job, args.inputs)
         with LocalCluster(n_workers=2, threads_per_worker=1, **addresses) as cluster, Client(cluster) as client:

@@ -18,6 +18,7 @@ from turnloom._core.hashing import stream_digest
 from turnloom._io.damage import keep_if
 from turnloom._io.own_files import WORK
 from turnloom._io.storage import PathLike, StorageOptions, filesystem, is_remote, replacing
+from turnloom._io.write_behind import writing_behind
 
 
 class Sink(io.RawIOBase):
@@ -93,7 +94,10 @@ class Folder:
         if self.is_local:
             Path(self.path(WORK)).mkdir(parents=True, exist_ok=True)
         try:
-            with self.fs.open(self.path(partial), "wb") as file:
+            with (
+                self.fs.open(self.path(partial), "wb") as file,
+                writing_behind(file) if self.is_local else contextlib.nullcontext(),
+            ):
                 sink = Sink(file)
                 try:
                     yield sink
