@@ -8,6 +8,7 @@ import datasets
 
 from turnloom._core.options import option
 from turnloom._io.files import File
+from turnloom._io.finding import SPLITS
 from turnloom.builders._shared.candidates import CANDIDATES, CandidatesConfig, CandidatesCorpus
 from turnloom.builders._shared.corpus import Example
 from turnloom.builders._shared.pickles import load_plain_pickle
@@ -16,8 +17,6 @@ from turnloom.builders._shared.values import as_flag, as_ints
 from turnloom.errors import InputError
 
 __all__ = ["DamIdsBuilder"]
-
-_SPLITS = ("train", "validation", "test")
 
 
 @dataclass
@@ -51,13 +50,13 @@ class DamIdsBuilder(CandidatesCorpus):
         return {"utterances": [" ".join(map(str, turn)) for turn in turns], "word_ids": turns, "label": as_flag(label)}
 
     def _regroup(self, splits: dict[str, list[File]]) -> dict[str, list[File]]:
-        return {split: [file for files in splits.values() for file in files] for split in _SPLITS}
+        return {split: [file for files in splits.values() for file in files] for split in SPLITS}
 
 
 def _split_of(data: Any, reader: Reader) -> dict[str, list[Any]]:
-    if not (isinstance(data, list | tuple) and len(data) == 3 and reader.split in _SPLITS):
-        raise InputError(f"{reader.file.name} is not DAM's three splits ({', '.join(_SPLITS)}). Check the file.")
-    rows = data[_SPLITS.index(reader.split)]
+    if not (isinstance(data, list | tuple) and len(data) == 3 and reader.split in SPLITS):
+        raise InputError(f"{reader.file.name} is not DAM's three splits ({', '.join(SPLITS)}). Check the file.")
+    rows = data[SPLITS.index(reader.split)]
     if not (isinstance(rows, dict) and all(isinstance(rows.get(key), list | tuple) for key in "ycr")):
         raise InputError(f"{reader.file.name}: {reader.split} is not a dict of the lists y, c and r. Check the file.")
     if len({len(rows[key]) for key in "ycr"}) > 1:

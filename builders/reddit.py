@@ -16,7 +16,7 @@ from turnloom._io.files import File
 from turnloom.builders._shared.chats.base import ChatCorpus
 from turnloom.builders._shared.chats.config import ChatConfig
 from turnloom.builders._shared.chats.message import ChatLog
-from turnloom.builders._shared.chats.reddit import Entry, chat_of, entry_of, message_of
+from turnloom.builders._shared.chats.reddit import RedditEntry, chat_of, entry_of, message_of
 from turnloom.builders._shared.chats.values import as_id
 from turnloom.builders._shared.notes import warn
 from turnloom.builders._shared.reader import Reader, tally_of
@@ -57,7 +57,7 @@ class RedditBuilder(ChatCorpus):
                 stored = database.execute("SELECT post, entry FROM entries ORDER BY length(post), post, rowid")
                 for _, rows in itertools.groupby(stored, operator.itemgetter(0)):
                     entries = [marshal.loads(entry) for _, entry in rows]
-                    messages = [message_of(Entry(*entry), readers[file], line) for file, line, *entry in entries]
+                    messages = [message_of(RedditEntry(*entry), readers[file], line) for file, line, *entry in entries]
                     yield chat_of(entries[0][2], messages, tally_of(readers[0]).counts)
         except sqlite3.OperationalError as error:
             raise InputError(
@@ -69,7 +69,7 @@ class RedditBuilder(ChatCorpus):
         wanted = {_plain(name) for name in self.config.subreddit or ()}
         seen: Counter[str] = Counter()
 
-        def parse(record: Any) -> Entry | None:
+        def parse(record: Any) -> RedditEntry | None:
             if not wanted:
                 return entry_of(record)
             name = _plain(as_id(field(record, "subreddit"), "subreddit"))

@@ -30,10 +30,10 @@ from turnloom.errors import InputError, SettingsError
 
 Example = dict[str, Any]
 
-_TEXTS = datasets.List(datasets.Value("string"))
+TEXTS = datasets.List(datasets.Value("string"))
 _NUMBERS = datasets.List(datasets.Value("int32"))
 ORIGIN = {"id": datasets.Value("string"), "source": datasets.Value("string")}
-DIALOGUE = {**ORIGIN, "utterances": _TEXTS, "speakers": _NUMBERS, "addressees": _NUMBERS, "reply_to": _NUMBERS}
+DIALOGUE = {**ORIGIN, "utterances": TEXTS, "speakers": _NUMBERS, "addressees": _NUMBERS, "reply_to": _NUMBERS}
 
 _PARSING_CODE = ("_core", "_io", "builders")
 

@@ -2,9 +2,8 @@
 
 import datasets
 
-from turnloom.builders._shared.corpus import DIALOGUE
+from turnloom.builders._shared.corpus import DIALOGUE, TEXTS
 
-TEXTS = datasets.List(datasets.Value("string"))
 WITH_PERSONA = {
     **DIALOGUE,
     "persona": TEXTS,

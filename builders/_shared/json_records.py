@@ -14,7 +14,7 @@ from turnloom._io.text import BAD_BYTE, RECORD_LIMIT, open_text, too_large, unde
 from turnloom.builders._shared.values import plain_name
 from turnloom.errors import InputError, RecordError
 
-DEPTH_LIMIT = 100
+_DEPTH_LIMIT = 100
 _BLOCK = 1 << 18
 _SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]+")
 _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: real logs have control characters in strings
@@ -27,12 +27,12 @@ class Enclosing(NamedTuple):
     fields: dict[str, Any]
 
 
-Record = tuple[int, Any, Enclosing]
+_Found = tuple[int, Any, Enclosing]
 
 
 def json_records(
     file: File, encoding: str, inside: Collection[str], mend: Callable[[str], str] | None = None
-) -> Iterator[Record]:
+) -> Iterator[_Found]:
     """Each record, or the RecordError in its place. The walk goes into the containers under the keys `inside`.
 
     `mend` makes JSON of an exporter's faulty text, and gets many lines at a time.
@@ -66,7 +66,7 @@ class _Walk:
         self.start: int | None = None
         self.plain_keys: set[str] = set()  # of the last record; none of them is in `inside`
 
-    def top(self) -> Iterator[Record]:
+    def top(self) -> Iterator[_Found]:
         outside = Enclosing(None, {})
         while first := self._peek():
             line, self.start = self.line, self.dropped + self.at
@@ -91,7 +91,7 @@ class _Walk:
         self._skip_to(self.newline + "{" if pretty else self.newline)
         return error.line if pretty else line
 
-    def _item(self, around: Enclosing, depth: int) -> Iterable[Record]:
+    def _item(self, around: Enclosing, depth: int) -> Iterable[_Found]:
         """A record, or an object that wraps records."""
         if not (self.inside and self.buffer.startswith("{", self.at)):
             return [(self.line, self._value(depth), around)]
@@ -108,7 +108,7 @@ class _Walk:
     def _leads_on(self, key: str, is_container: bool) -> bool:
         return is_container and plain_name(key) in self.inside
 
-    def _list(self, around: Enclosing, depth: int) -> Iterator[Record]:
+    def _list(self, around: Enclosing, depth: int) -> Iterator[_Found]:
         if self.start is not None:
             self._advance(self.at + 1)
             holds_records = self._peek() in ("{", "[")
@@ -123,7 +123,7 @@ class _Walk:
         for _ in self._entries("]", depth):
             yield from self._item(around, depth + 1)
 
-    def _object(self, around: Enclosing, depth: int) -> Iterator[Record]:
+    def _object(self, around: Enclosing, depth: int) -> Iterator[_Found]:
         line, start, wraps = self.line, self.dropped + self.at, False
         fields: dict[str, Any] = {}
         for _ in self._entries("}", depth):
@@ -149,7 +149,7 @@ class _Walk:
 
     def _entries(self, closing: str, depth: int) -> Iterator[None]:
         """Stop at the start of each entry of the list or object that opens here."""
-        if depth > DEPTH_LIMIT:
+        if depth > _DEPTH_LIMIT:
             raise self._too_deep()
         self._advance(self.at + 1)
         while self._peek() != closing:
@@ -183,7 +183,7 @@ class _Walk:
         source = self.buffer[self.at : end]
         if len(source) > RECORD_LIMIT:
             raise too_large(self.file, self.line)
-        if depth + source.count("[") + source.count("{") > DEPTH_LIMIT and depth + _depth(value) - 1 > DEPTH_LIMIT:
+        if depth + source.count("[") + source.count("{") > _DEPTH_LIMIT and depth + _depth(value) - 1 > _DEPTH_LIMIT:
             raise self._too_deep()
         self._advance(end)
         return undecodable(self.encoding) if BAD_BYTE in source else value
@@ -219,7 +219,7 @@ class _Walk:
 
     def _too_deep(self) -> InputError:
         return InputError(
-            f"{self.file.name}, line {self.line}: JSON is nested deeper than the limit of {DEPTH_LIMIT} levels. "
+            f"{self.file.name}, line {self.line}: JSON is nested deeper than the limit of {_DEPTH_LIMIT} levels. "
             "Check that this is the right file."
         )
 

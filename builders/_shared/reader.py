@@ -16,7 +16,7 @@ from turnloom.builders._shared.tables import Layout, TableRow, table_rows
 from turnloom.errors import InputError, RecordError
 
 T = TypeVar("T")
-Header = str | Sequence[str]
+_Spellings = str | Sequence[str]
 
 _HOPELESS = 100_000  # bad records at the start of a file, after which the rest is not tried
 _LOOK_AHEAD = 1_000
@@ -80,7 +80,10 @@ class Reader:
         return self.records(records(), parse)
 
     def table(
-        self, parse: Callable[[dict[str, Any]], T | None], required: Sequence[Header], optional: Sequence[Header] = ()
+        self,
+        parse: Callable[[dict[str, Any]], T | None],
+        required: Sequence[_Spellings],
+        optional: Sequence[_Spellings] = (),
     ) -> Iterator[T]:
         """Parse each row of a table with a header and CSV's quoting, separated by commas, semicolons, tabs or bars.
 
@@ -199,6 +202,6 @@ def _parsed(record: Any, parse: Callable[[Any], T | None]) -> T | None:
     return parse(record)
 
 
-def _spellings(headers: Sequence[Header]) -> dict[str, Sequence[str]]:
+def _spellings(headers: Sequence[_Spellings]) -> dict[str, Sequence[str]]:
     spellings = [[header] if isinstance(header, str) else header for header in headers]
     return {names[0]: names for names in spellings}

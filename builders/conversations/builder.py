@@ -8,7 +8,7 @@ from typing import Any, Literal
 import datasets
 
 from turnloom._core.options import option
-from turnloom._core.roles import REASONING_KEYS, Message, function_of
+from turnloom._core.roles import REASONING_KEYS, Message, turns_in
 from turnloom._io.files import File
 from turnloom.builders._shared.columnar import columnar_rows, is_columnar
 from turnloom.builders._shared.config import CorpusConfig
@@ -57,7 +57,7 @@ class ConversationsBuilder(LinesCorpus):
         messages, tools, turns = conversation_of(record)
         if self.config.reasoning_as:
             messages = [_with_reasoning_as(message, self.config.reasoning_as) for message in messages]
-        turns = turns or [(message["role"], _text_of(message)) for message in messages if _is_turn(message)]
+        turns = turns or turns_in(messages)
         speakers = speaker_numbers(turns)
         return {
             "utterances": [text for _, text in turns],
@@ -68,15 +68,6 @@ class ConversationsBuilder(LinesCorpus):
             "messages": [_as_json(message) for message in messages],
             "tools": [_as_json(tool) for tool in tools] or None,
         }
-
-
-def _is_turn(message: Message) -> bool:
-    return message["role"] not in ("system", "developer")
-
-
-def _text_of(message: Message) -> str:
-    calls = [_as_json(function_of(call)) for call in message.get("tool_calls", ())]
-    return "\n".join(filter(None, [message.get("content"), *calls]))
 
 
 def _with_reasoning_as(message: Message, place: str) -> Message:

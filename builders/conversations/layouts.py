@@ -3,7 +3,17 @@
 import itertools
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import MEDIA, Message, by_speaker, calls_in, function_of, parsed, tools_in, without_parts
+from turnloom._core.roles import (
+    MEDIA,
+    SYSTEM_ROLES,
+    Message,
+    by_speaker,
+    calls_in,
+    function_of,
+    parsed,
+    tools_in,
+    without_parts,
+)
 from turnloom.builders._shared.values import as_list, as_text, field, plain_name, shown
 from turnloom.errors import RecordError
 
@@ -14,7 +24,7 @@ _ROLES = {
     **dict.fromkeys(["user", "human", "prompter"], "user"),
     **dict.fromkeys(["assistant", "gpt", "chatgpt", "bing", "bard", "bot", "model", "ai", "functioncall"], "assistant"),
     **dict.fromkeys(["tool", "observation", "function", "functionresponse"], "tool"),
-    **{role: role for role in ("system", "developer", "ipython")},
+    **{role: role for role in (*SYSTEM_ROLES, "ipython")},
 }
 
 

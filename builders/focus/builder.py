@@ -5,8 +5,8 @@ from typing import Any
 
 import datasets
 
-from turnloom.builders._shared.corpus import Example
-from turnloom.builders._shared.grounded import TEXTS, WITH_PERSONA
+from turnloom.builders._shared.corpus import TEXTS, Example
+from turnloom.builders._shared.grounded import WITH_PERSONA
 from turnloom.builders._shared.list_parts import ListCorpus, PlainList
 from turnloom.builders._shared.reader import Reader
 from turnloom.builders._shared.values import as_flag, as_int, as_list, as_text, as_texts, field

@@ -13,19 +13,19 @@ from turnloom.errors import InputError
 _FEW = 0.1  # of the messages. So many can share ids by accident.
 
 
-class Row(NamedTuple):
+class MessageRow(NamedTuple):
     message: Message
     conversation: str | None
     name: str | None
 
 
-def group(rows: Sequence[Row]) -> list[list[Row]]:
+def group(rows: Sequence[MessageRow]) -> list[list[MessageRow]]:
     if _names_threads(rows):
         for row in rows:
             row.message.lane = row.conversation
         chats = [list(rows)]
     else:
-        found: defaultdict[str | None, list[Row]] = defaultdict(list)
+        found: defaultdict[str | None, list[MessageRow]] = defaultdict(list)
         for row in rows:
             found[row.conversation].append(row)
         chats = list(found.values())
@@ -38,7 +38,7 @@ def group(rows: Sequence[Row]) -> list[list[Row]]:
     return chats
 
 
-def _names_threads(rows: Sequence[Row]) -> bool:
+def _names_threads(rows: Sequence[MessageRow]) -> bool:
     """Whether the conversation is empty on the first message of a thread, so that the rest point out of theirs."""
     outside = {row.message.id for row in rows if row.conversation is None} - {""}
     inside = [row for row in rows if row.conversation is not None] if outside else []
@@ -47,7 +47,7 @@ def _names_threads(rows: Sequence[Row]) -> bool:
     return any(row.conversation in outside or not outside.isdisjoint(row.message.parents) for row in inside)
 
 
-def check_ids(chats: Sequence[Sequence[Row]], reader: Reader) -> None:
+def check_ids(chats: Sequence[Sequence[MessageRow]], reader: Reader) -> None:
     """Ids that start again are a sign of several chats, which a column that was not found tells apart."""
     shared, unclear = 0, []
     for chat in chats:

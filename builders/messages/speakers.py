@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from turnloom._core.counts import changed
 from turnloom.builders._shared.reader import Reader
-from turnloom.builders.messages.grouping import Row
+from turnloom.builders.messages.grouping import MessageRow
 
 
-def join_spellings(rows: Sequence[Row], reader: Reader) -> None:
+def join_spellings(rows: Sequence[MessageRow], reader: Reader) -> None:
     """Names that differ only in case, width or spacing get the spelling that comes first."""
     first: dict[str, str] = {}
     usual: dict[str | None, str | None] = {None: None}
@@ -23,7 +23,7 @@ def join_spellings(rows: Sequence[Row], reader: Reader) -> None:
         message.speaker, message.addressee = usual[message.speaker], usual[message.addressee]
 
 
-def part_shared_ids(chat: Sequence[Row]) -> bool:
+def part_shared_ids(chat: Sequence[MessageRow]) -> bool:
     """Make a speaker of each name of an id, unless that looks like one person who changed their name."""
     names: defaultdict[str, list[str]] = defaultdict(list)
     for message, _, name in chat:

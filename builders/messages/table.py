@@ -22,7 +22,7 @@ from turnloom.builders.messages.choosing import (
     setting_of,
     spellings_of,
 )
-from turnloom.builders.messages.grouping import Row, check_ids, group
+from turnloom.builders.messages.grouping import MessageRow, check_ids, group
 from turnloom.builders.messages.records import Record
 from turnloom.builders.messages.speakers import join_spellings, part_shared_ids
 from turnloom.errors import InputError, RecordError
@@ -64,7 +64,7 @@ class Table:
             )
         yield from chats_of_one_source(self._chat(chat) for chat in chats)
 
-    def _chat(self, rows: list[Row]) -> ChatLog:
+    def _chat(self, rows: list[MessageRow]) -> ChatLog:
         chat = ChatLog([row.message for row in rows], bots=self._bots, unit=self._reader.unit)
         for row in rows:
             chat.add_names(row.message.speaker, row.name)
@@ -75,7 +75,7 @@ class Table:
                 message.text = unescaped(re.sub(r"(?<![\w@])@(\d+)\b", r"<@\1>", message.text))
         return chat
 
-    def _row(self, record: Record) -> Row:
+    def _row(self, record: Record) -> MessageRow:
         places = self._choices.get(record.keys) or self._choose(record.keys)
         values = {role: record.values[at] for role, at in places.items()}
         speaker, name = values["speaker"], values.get("name")
@@ -103,7 +103,7 @@ class Table:
             if self._first_values.setdefault((key, conversation), value) != value:
                 self._dividing[key] = None
         self._timeline.add(message, self._moment(values), values.get("time"))
-        return Row(message, conversation, name if isinstance(name, str) else None)
+        return MessageRow(message, conversation, name if isinstance(name, str) else None)
 
     def _choose(self, keys: tuple[str, ...]) -> dict[str, int]:
         places = choose(keys, self._spellings)
@@ -149,7 +149,7 @@ class Table:
                 "is known to hold their ids. Pass --id-column, or --reply-column ''."
             )
 
-    def _tell_of_columns(self, rows: list[Row]) -> None:
+    def _tell_of_columns(self, rows: list[MessageRow]) -> None:
         columns, first_time = self._columns, rows[0].message.time
         inform(self._reader, "columns: " + ", ".join(f"{role} = {name!r}" for role, name in columns.items()) + ".")
         unused = [key for keys in self._choices for key in keys if key.strip() not in columns.values()]

@@ -84,11 +84,9 @@ class ConversationRecipe(TokenizingRecipe):
     def _encode_conversations(self, batch: pa.Table) -> dict[str, Any]:
         utterances, all_turns = read_texts(batch, "utterances", 1)
         sizes = all_turns.lengths
-        speakers, addressees, parents = (
-            _per_turn(batch, name, sizes) for name in ("speakers", "addressees", "reply_to")
-        )
+        speakers, addressees = (per_turn(batch, name, sizes) for name in ("speakers", "addressees"))
         refuse(batch, speakers.rows[speakers.values < 1], "speakers must be numbered from 1")
-        refuse(batch, parents.rows[parents.values >= parents.places], "reply_to points at a later or missing turn")
+        parents = parents_of(batch, sizes)
 
         kept = np.minimum(sizes, self.max_utr_num)
         fitting = _turns_within(speakers.tail(kept).pad(self.max_utr_num), self.max_speakers)
@@ -147,12 +145,18 @@ def numbered_by(batch: pa.Table, *names: str) -> Array:
     return found
 
 
-def _per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
+def per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
     if name not in batch.column_names:
         return Ragged.filled(-1, sizes)
     column = read_numbers(batch, name, 1)
     refuse(batch, np.flatnonzero(column.lengths != sizes), f"{name} and utterances differ in length")
     return column
+
+
+def parents_of(batch: pa.Table, sizes: Array) -> Ragged:
+    parents = per_turn(batch, "reply_to", sizes)
+    refuse(batch, parents.rows[parents.values >= parents.places], "reply_to points at a later or missing turn")
+    return parents
 
 
 def _turns_within(speakers: Array, limit: int) -> Array:

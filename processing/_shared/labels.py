@@ -1,4 +1,4 @@
-"""True and false responses."""
+"""Labels: of true and false responses, and of tokens with no loss."""
 
 import datasets
 import numpy as np
@@ -10,6 +10,7 @@ from turnloom.processing.toolkit.inputs import read_numbers, refuse
 from turnloom.processing.toolkit.recipe import InputSplit
 
 NO_LABEL = -1
+IGNORED = -100  # a token's label that the losses of transformers leave out
 
 
 def judges_responses(split: InputSplit) -> bool:

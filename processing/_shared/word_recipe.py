@@ -24,7 +24,7 @@ from turnloom.processing.toolkit.inputs import batches, lists, read_numbers, rea
 from turnloom.processing.toolkit.recipe import Recipe, Resource, Row, SideFiles
 from turnloom.processing.toolkit.rules import Rules, response_rules
 
-VOCABULARY_FILE = "vocabulary.txt"
+_VOCABULARY_FILE = "vocabulary.txt"
 
 
 class Limits(NamedTuple):
@@ -58,7 +58,7 @@ class _WordsResource(NamedTuple):
         return (self.vectors or self.vocabulary).digest
 
     def side_files(self) -> SideFiles:
-        files: SideFiles = {VOCABULARY_FILE: lambda sink: sink.write(self.vocabulary.as_lines())}
+        files: SideFiles = {_VOCABULARY_FILE: lambda sink: sink.write(self.vocabulary.as_lines())}
         return files | ({"embeddings.npy": self.vectors.save_matrix} if self.vectors else {})
 
 
@@ -207,7 +207,7 @@ class WordRecipe(Recipe):
     def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         words = None
         if settings["vectors"] or settings["vocabulary"]:
-            lines = Path(local_copy(VOCABULARY_FILE)).read_bytes().decode(errors="replace")
+            lines = Path(local_copy(_VOCABULARY_FILE)).read_bytes().decode(errors="replace")
             words = tuple(lines.split("\n")[len(RESERVED) : -1])
         settings = settings | {"vectors": None, "vocabulary": words}
         return cls(**settings)

@@ -13,10 +13,11 @@ from turnloom._core.json_columns import stored_type
 from turnloom._core.ragged import Array, Ragged, nest, numbers
 from turnloom._core.roles import MEDIA, NO_TEXT, by_speaker, parsed, tools_in, without_parts
 from turnloom.errors import RecordError
+from turnloom.processing._shared.conversations import parents_of, per_turn
 from turnloom.processing._shared.rounds import Rounds, best_paragraphs, stripped
 from turnloom.processing._shared.vocabulary import split_words
 from turnloom.processing.chat.talks import Talk, is_target
-from turnloom.processing.toolkit.inputs import is_given, optional_texts, read_numbers, read_texts, refuse
+from turnloom.processing.toolkit.inputs import is_given, optional_texts, read_texts, refuse
 
 FALSE, NO_REPLY, NO_QUESTION = skipped("false response"), skipped("no reply"), skipped("no turn by anyone else")
 HAS_MEDIA, EMPTY_LEFT_OUT, OFF_PATH = (
@@ -82,14 +83,9 @@ def _talk(turns: list[tuple[str, str]], notes: Sequence[str] = ()) -> Talk:
 
 def _plain(batch: pa.Table, only_path: bool) -> Iterator[Talk]:
     said, by_row = read_texts(batch, "utterances", 1)
-    lists = {name: read_numbers(batch, name, 1) for name in ["speakers", "reply_to"][: 1 + only_path]}
-    for name, found in lists.items():
-        refuse(batch, np.flatnonzero(found.lengths != by_row.lengths), f"{name} and utterances differ in length")
-    if links := lists.get("reply_to"):
-        refuse(batch, links.rows[links.values >= links.places], "reply_to points at a later or missing turn")
-    columns = [found.to_arrow().to_pylist() for found in lists.values()]
-    for texts, people, *parents in zip(_chosen(said, by_row), *columns, strict=True):
-        path = _path(parents[0]) if parents else ()
+    speakers = per_turn(batch, "speakers", by_row.lengths).to_arrow().to_pylist()
+    paths = map(_path, parents_of(batch, by_row.lengths).to_arrow().to_pylist()) if only_path else [[]] * len(batch)
+    for texts, people, path in zip(_chosen(said, by_row), speakers, paths, strict=True):
         if 1 < len(path) < len(texts):  # a turn that is linked to none answers the one before it
             yield _talk(by_speaker([texts[at] for at in path], [people[at] for at in path]), [OFF_PATH])
         else:

@@ -17,16 +17,16 @@ from turnloom._core.options import option, repeated_option
 from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.roles import parsed
 from turnloom.errors import SettingsError
-from turnloom.processing._shared.labels import response_labels, unread_label
+from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat import fitting, reading, replies
 from turnloom.processing.chat.fitting import Fitted, Fitter, left_out
 from turnloom.processing.chat.given import GivenTemplate, as_option_texts, option_values
 from turnloom.processing.chat.reading import NO_REPLY, Wishes, holds_messages, talks_of
 from turnloom.processing.chat.replies import Draft
-from turnloom.processing.chat.styles import prompts_and_completions, to_column
+from turnloom.processing.chat.styles import messages_column, prompts_and_completions
 from turnloom.processing.chat.talks import Talk, chosen_of
 from turnloom.processing.chat.template import ChatTemplate
-from turnloom.processing.chat.tokens import IGNORED, ChatTokens
+from turnloom.processing.chat.tokens import ChatTokens
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.recipe import Resource, Row
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
@@ -139,7 +139,7 @@ class Chat(TokenizingRecipe):
             rows += [row | {"tools": talk.tools} for row in found] or [{}]
             owners += [at] * max(len(found), 1)
         is_first = np.diff(owners, prepend=-1) > 0
-        columns = {name: to_column([row.get(name, ()) for row in rows], self._writes_json) for name in names}
+        columns = {name: messages_column([row.get(name, ()) for row in rows], self._writes_json) for name in names}
         return pa.table(columns | {name: flagged[owners] & is_first for name, flagged in flags.items()})
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:

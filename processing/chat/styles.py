@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from turnloom._core.roles import NO_TEXT, Message
+from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message
 from turnloom.processing.chat.talks import Chosen
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -20,7 +20,7 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
         prompt: list[Message] = []
         for message in shown[: at + 1]:
             role, last = message["role"], prompt[-1] if prompt else {"role": "system"}
-            if role == "assistant" and last["role"] in ("system", "developer"):
+            if role == "assistant" and last["role"] in SYSTEM_ROLES:
                 continue
             if role == last["role"] and prompt and role != "tool" and len(message) == len(last) == 2:
                 prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}
@@ -32,7 +32,7 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
             yield prompt, [reply | {"content": said}]
 
 
-def to_column(rows: Sequence[Sequence[Any]], as_json: bool) -> pa.Array:
+def messages_column(rows: Sequence[Sequence[Any]], as_json: bool) -> pa.Array:
     if as_json:
         texts = [[json.dumps(item, ensure_ascii=False, default=str) for item in row] for row in rows]
         return pa.array(texts, pa.list_(pa.string()))

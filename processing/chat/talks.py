@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import NO_TEXT, Message
+from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message
 
 
 class Talk(NamedTuple):
@@ -42,7 +42,7 @@ def chosen_of(talk: Talk, start: int, dropped: int, labels_all: bool) -> Chosen:
     system = [*talk.system, "\n".join(["Knowledge:", *knowledge])] if knowledge else talk.system
     messages = [{"role": "system", "content": "\n\n".join(system)}] if system else []
     if talk.has_roles:
-        messages += [turn for turn in talk.turns[:start] if turn["role"] in ("system", "developer")]
+        messages += [turn for turn in talk.turns[:start] if turn["role"] in SYSTEM_ROLES]
         messages += talk.turns[start:]
         replies = [at for at, message in enumerate(messages) if is_target(message)]
         return Chosen(messages, dict.fromkeys(replies if labels_all else replies[-1:], 0))

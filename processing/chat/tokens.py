@@ -7,11 +7,10 @@ import pyarrow as pa
 import tokenizers
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, spans
+from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing.chat.replies import Draft
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 from turnloom.processing.toolkit.tokenizing.words import WordMemo, chat_rule
-
-IGNORED = -100
 
 
 class ChatTokens:

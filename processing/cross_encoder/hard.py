@@ -5,7 +5,7 @@ import numpy as np
 from turnloom._core.ragged import Array, Ragged, gather
 from turnloom.processing._shared.conversations import Conversations
 from turnloom.processing._shared.sequences import Turns
-from turnloom.processing.toolkit.draws import hash_rows, mix, permute
+from turnloom.processing.toolkit.draws import hash_rows, permute, scramble
 from turnloom.processing.toolkit.negatives import Negatives
 
 _MOST_INDEXED = 100_000  # each search scores them all
@@ -22,7 +22,7 @@ class HardNegatives:
         self._row_hashes = talks.values("response_hash")
         hashes = self._row_hashes[rows]
         distinct, firsts = np.unique(hashes, return_index=True)
-        sampled = np.sort(np.argsort(mix(distinct))[:_MOST_INDEXED])
+        sampled = np.sort(np.argsort(scramble(distinct))[:_MOST_INDEXED])
         self._hashes, self._rows = distinct[sampled], rows[firsts[sampled]]
 
         threads = np.zeros(len(rows), np.int64) if talks.threads is None else talks.threads[rows]

@@ -9,7 +9,8 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Span
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged
-from turnloom.processing.focus.recipe import IGNORED, FocusRecipe, Pieces
+from turnloom.processing._shared.labels import IGNORED
+from turnloom.processing.focus.recipe import FocusRecipe, Pieces
 from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.recipe import tokenizer_option
 

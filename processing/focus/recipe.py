@@ -12,6 +12,7 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Description, Measures, Span, Style
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, unnest
+from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing._shared.rounds import PARAGRAPHS
 from turnloom.processing.focus.encoding import PERSONA_CANDIDATES, Encoder
 from turnloom.processing.toolkit.draws import Draws
@@ -24,7 +25,6 @@ from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 SPECIAL_TOKENS = ("<machine>", "<human>", "<persona>", "<knowledge>")
 PAD_TOKEN = "<pad>"
-IGNORED = -100
 _KNOWLEDGE = ("knowledge", "knowledge_candidates", "knowledge_answer_index")
 
 

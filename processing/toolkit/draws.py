@@ -20,7 +20,7 @@ _27, _30, _31, _32 = (np.uint64(bits) for bits in (27, 30, 31, 32))
 _SHUFFLE_ROUNDS = 8
 
 
-def mix(keys: Array) -> Array:
+def scramble(keys: Array) -> Array:
     """Scramble 64-bit keys, one to one."""
     keys = (keys ^ (keys >> _30)) * _FIRST
     keys = (keys ^ (keys >> _27)) * _SECOND
@@ -28,7 +28,7 @@ def mix(keys: Array) -> Array:
     return mixed
 
 
-_mix_one: Callable[[Any], Any] = kernel(mix)  # the same for one key, inside kernels
+_scramble_one: Callable[[Any], Any] = kernel(scramble)  # the same for one key, inside kernels
 
 
 def key_of(*parts: object) -> np.uint64:
@@ -36,7 +36,7 @@ def key_of(*parts: object) -> np.uint64:
 
 
 def combine(keys: Array | np.uint64, values: Array) -> Array:
-    return mix(keys + (values.astype(np.uint64) + np.uint64(1)) * _STEP)
+    return scramble(keys + (values.astype(np.uint64) + np.uint64(1)) * _STEP)
 
 
 class Draws:
@@ -69,7 +69,7 @@ class Draws:
             return combine(combine(key_of(self._seed, objective), units), self._copies)
         if self._rows is None:
             self._rows = self._row_keys()
-        return mix(self._rows ^ key_of(objective))
+        return scramble(self._rows ^ key_of(objective))
 
     def _row_keys(self) -> Array:
         keys = combine(key_of(self._seed), self._copies)
@@ -110,7 +110,7 @@ def _hash_rows(values: Array, offsets: Array, hashes: Array) -> None:
 def below(keys: Array, row: int, high: int) -> int:
     """The row's next draw from [0, high), for `high` under 2**32. It advances the caller's own copy of the key."""
     keys[row] += _STEP
-    return np.int64(((_mix_one(keys[row]) >> _32) * np.uint64(high)) >> _32)  # type: ignore[return-value]
+    return np.int64(((_scramble_one(keys[row]) >> _32) * np.uint64(high)) >> _32)  # type: ignore[return-value]
 
 
 @kernel
@@ -140,7 +140,7 @@ def _permute(positions: Array, sizes: Array, keys: Array, shuffled: Array) -> No
         while True:
             left, right = value >> bits, value & mask
             for turn in range(_SHUFFLE_ROUNDS):
-                noise = _mix_one(keys[row] + np.uint64(right * _SHUFFLE_ROUNDS + turn) * _STEP)
+                noise = _scramble_one(keys[row] + np.uint64(right * _SHUFFLE_ROUNDS + turn) * _STEP)
                 left, right = right, (left + np.int64(noise >> _32)) & mask
             value = (left << bits) | right
             if value < sizes[row] or positions[row] >= sizes[row]:

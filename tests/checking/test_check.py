@@ -172,3 +172,15 @@ def test_the_page_has_the_findings(cli, tmp_path):
     assert cli("show", "addressee", "--data", tmp_path, "--html", tmp_path / "page.html").status == 0
     page = (tmp_path / "page.html").read_text()
     assert all(words in page for words in ("100.0% in test", "test.json, line 1", "the previous turn"))
+
+
+def test_one_split_is_compared_with_train_which_is_not_searched(cli, tmp_path, monkeypatch):
+    for split, said in [("train", [LONG, "a", "b"]), ("test", ["c", LONG])]:
+        write_json_lines(tmp_path / f"{split}.jsonl", [{"dialog": said}])
+    searched = []
+    monkeypatch.setattr(
+        "turnloom._checking.texts.rows_with_private_text",
+        lambda batch, regions: searched.extend(batch["utterances"].to_pylist()) or {},
+    )
+    report = json.loads(cli("check", "--corpus", "conversations", "--data", tmp_path, "--split", "test", "--json").out)
+    assert (report["rows"], report["leakage"], searched) == ({"test": 1}, {"test": 1}, [["c", LONG]])

@@ -5,13 +5,13 @@ import pyarrow as pa
 import pytest
 
 from turnloom.processing import Draws
-from turnloom.processing.toolkit.draws import key_of, mix, permute
+from turnloom.processing.toolkit.draws import key_of, permute, scramble
 from turnloom.processing.toolkit.negatives import Negatives
 
 
 def test_the_mixer_is_splitmix64():
     states = np.arange(1, 3, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    assert mix(states).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+    assert scramble(states).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
 
 
 @pytest.mark.parametrize("size", [1, 2, 63, 64, 65, 5000])

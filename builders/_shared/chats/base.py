@@ -18,7 +18,7 @@ from turnloom.builders._shared.chats.config import ChatConfig
 from turnloom.builders._shared.chats.linking import FROM_MISSING, RESOLVED, TO_LATER, TO_MISSING
 from turnloom.builders._shared.chats.message import ChatLog
 from turnloom.builders._shared.chats.rows import ChatRows
-from turnloom.builders._shared.chats.turns import Turns
+from turnloom.builders._shared.chats.turns import ChatTurns
 from turnloom.builders._shared.corpus import DIALOGUE, Corpus, Example
 from turnloom.builders._shared.notes import warn
 from turnloom.builders._shared.reader import FileGroup, Reader
@@ -71,7 +71,7 @@ class ChatCorpus(Corpus):
         roll, seen = group.memory.setdefault("roll", Roll(config.assistant)), group.memory.setdefault("seen", set())
         for number, chat in enumerate(self._chats(group._replace(tally=shared).readers())):
             if chat.messages:
-                turns = Turns(chat, config, roll.speakers_in(chat) if config.assistant else (), shared.counts)
+                turns = ChatTurns(chat, config, roll.speakers_in(chat) if config.assistant else (), shared.counts)
                 yield from ChatRows(chat, turns, (group_number, number), config, split).rows(tally.counts, seen)
         if shared is not tally:  # a stream may be of this split alone
             self._review(group._replace(tally=shared))

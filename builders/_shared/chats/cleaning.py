@@ -7,7 +7,7 @@ from collections.abc import Collection
 from turnloom._core.counts import changed
 from turnloom.builders._shared.chats.names import LETTER, People
 
-PERSON = "@user"
+_PERSON = "@user"
 
 _MARKUP = r"<@[!&]?(?P<speaker>[\w-]+)(?:\|[^<>]*)?>"
 _HANDLE = rf"(?!\d){LETTER}+(?:[.-]{LETTER}+)*(?:#\d{{4}})?"
@@ -59,7 +59,7 @@ class Cleaner:
             people.append(speaker)
             self._counts[changed("leading names removed")] += 1
         if start and start == len(text):
-            return PERSON, tuple(people)
+            return _PERSON, tuple(people)
         return self._body(text[start:], people), tuple(people)
 
     def _address(self, text: str, start: int, answered: str | None) -> tuple[str, int] | None:
@@ -111,13 +111,13 @@ class Cleaner:
         else:
             return None
         self._counts[changed("mentions replaced")] += 1
-        return PERSON, end
+        return _PERSON, end
 
     def _plain(self, text: str) -> str:
         parts, done = [], 0
         for start, name in self._names.within(text):
             if self._names.stands_alone(text, start, name):
-                parts += [text[done:start], PERSON]
+                parts += [text[done:start], _PERSON]
                 done = start + len(name)
                 self._counts[changed("names replaced")] += 1
         return "".join([*parts, text[done:]]) if parts else text

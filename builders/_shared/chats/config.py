@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from turnloom._core.options import option, repeated_option
+from turnloom._io.finding import SPLITS
 from turnloom.builders._shared.chats.redacting import check_regions
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.errors import SettingsError
-
-_SPLITS = ("train", "validation", "test")
 
 
 @dataclass
@@ -48,7 +47,7 @@ class ChatConfig(CorpusConfig):
 
     def shares(self) -> dict[str, float]:
         """The splits that get threads; empty without `split_fractions`."""
-        return {split: share for split, share in zip(_SPLITS, self.split_fractions or (), strict=False) if share}
+        return {split: share for split, share in zip(SPLITS, self.split_fractions or (), strict=False) if share}
 
     def split_at(self, point: float) -> str:
         """With shares 0.8, 0.1 and 0.1, the point 0.85 is in validation."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from turnloom._core.counts import changed
 from turnloom.errors import SettingsError
 
-Span = tuple[int, int]
+_Bounds = tuple[int, int]
 
 _CARD = re.compile(
     r"(?<![\w.-])[2-6]\d{3}(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}(?:\1\d{3}\b)?|([ -])\d{6}\2\d{4,5})(?!\w)"
@@ -52,13 +52,13 @@ def redacted(text: str, kinds: Collection[str], regions: Sequence[str], counts: 
     return text
 
 
-def finder(kind: str, regions: Sequence[str]) -> Callable[[str], Iterator[Span]]:
+def finder(kind: str, regions: Sequence[str]) -> Callable[[str], Iterator[_Bounds]]:
     if kind == "phone":
         return functools.partial(_phones, regions=regions)
     return {"secret": _secrets, "card": _cards, "ip": _ips}[kind]
 
 
-def _phones(text: str, regions: Sequence[str]) -> Iterator[Span]:
+def _phones(text: str, regions: Sequence[str]) -> Iterator[_Bounds]:
     import phonenumbers
 
     for region in map(str.upper, regions or ["US"]) if _DIGITS.search(text) else ():
@@ -69,7 +69,7 @@ def _phones(text: str, regions: Sequence[str]) -> Iterator[Span]:
                 yield found.start, found.end
 
 
-def _cards(text: str) -> Iterator[Span]:
+def _cards(text: str) -> Iterator[_Bounds]:
     from stdnum import luhn
 
     for found in _CARD.finditer(text):
@@ -78,7 +78,7 @@ def _cards(text: str) -> Iterator[Span]:
                 yield found.span()
 
 
-def _ips(text: str) -> Iterator[Span]:
+def _ips(text: str) -> Iterator[_Bounds]:
     for found in _IP.finditer(text):
         try:
             ipaddress.ip_address(found[0])
@@ -88,7 +88,7 @@ def _ips(text: str) -> Iterator[Span]:
             yield found.span()
 
 
-def _secrets(text: str) -> Iterator[Span]:
+def _secrets(text: str) -> Iterator[_Bounds]:
     for pattern in _secret_patterns():
         for found in pattern.finditer(text):
             start, end = found.span("value" if "value" in pattern.groupindex else 0)

@@ -21,7 +21,7 @@ _COMMENT, _POST = "t1_", "t3_"
 _ENTITY = re.compile(r"&(?:amp;(?=#x200B;|nbsp;))?(#?\w{2,8};)")  # Reddit's editor writes two that are escaped again
 
 
-class Entry(NamedTuple):
+class RedditEntry(NamedTuple):
     """A comment or a post. Its ids have their prefixes."""
 
     post: str
@@ -41,7 +41,7 @@ def is_entry(record: dict[str, Any]) -> bool:
     return "author" in keys and ((is_comment and "parentid" in keys) or keys >= {"title", "selftext"})
 
 
-def entry_of(record: Any) -> Entry:
+def entry_of(record: Any) -> RedditEntry:
     id = as_id(field(record, "id", "comment_id"), "id").removeprefix(_COMMENT).removeprefix(_POST)
     if link := optional_id(field(record, "link_id", "submission_id", "post_id", default=None), "link_id"):
         post, id = _POST + link.removeprefix(_POST), _COMMENT + id
@@ -57,7 +57,7 @@ def entry_of(record: Any) -> Entry:
         text = _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}").replace("\u200b", ""), text)
     author = as_speaker(field(record, "author"), "author")
     time = as_time(field(record, "created_utc", default=None), "created_utc")
-    return Entry(post, id, parent, author if text else None, text, time)
+    return RedditEntry(post, id, parent, author if text else None, text, time)
 
 
 def _parent(value: Any, post: str) -> str:
@@ -70,7 +70,7 @@ def _parent(value: Any, post: str) -> str:
     return parent if parent.startswith((_COMMENT, _POST)) else _COMMENT + parent
 
 
-def message_of(entry: Entry, reader: Reader, line: int) -> Message:
+def message_of(entry: RedditEntry, reader: Reader, line: int) -> Message:
     """Comments that only follow one another are no conversation, so each has a lane of its own."""
     parents = (entry.parent,) if entry.parent else ()
     return Message(entry.id, entry.author, entry.text, reader.file, line, entry.time, parents, lane=entry.id)

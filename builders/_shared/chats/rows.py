@@ -13,7 +13,7 @@ from turnloom.builders._shared.chats.config import ChatConfig
 from turnloom.builders._shared.chats.cutting import windows
 from turnloom.builders._shared.chats.message import ChatLog
 from turnloom.builders._shared.chats.names import without_members
-from turnloom.builders._shared.chats.turns import BY_A_BOT, SHORT, Turns
+from turnloom.builders._shared.chats.turns import BY_A_BOT, SHORT, ChatTurns
 from turnloom.builders._shared.corpus import Example
 
 _ALONE, _UNLINKED = "no link and no neighbour", "in an unlinked window"
@@ -22,7 +22,7 @@ _ALONE, _UNLINKED = "no link and no neighbour", "in an unlinked window"
 class ChatRows:
     """The rows of one split. `place` tells this chat from the others."""
 
-    def __init__(self, chat: ChatLog, turns: Turns, place: tuple[int, int], config: ChatConfig, split: str) -> None:
+    def __init__(self, chat: ChatLog, turns: ChatTurns, place: tuple[int, int], config: ChatConfig, split: str) -> None:
         self._chat, self._turns, self._place, self._config, self._split = chat, turns, place, config, split
         self._messages, self._texts, self._trees = turns.messages, turns.texts, turns.trees
         self._file_names: dict[str, str] = {}

@@ -105,7 +105,7 @@ def _moment(value: Any, pattern: str | None) -> Moment:
     seconds = _clock_seconds(clock) if clock else 0
     if not rest:
         return Moment(seconds, is_clock=True)
-    day = day_of(rest)
+    day = _day_of(rest)
     return Moment(seconds, day) if isinstance(day, Day) else Moment(day + seconds)
 
 
@@ -146,7 +146,7 @@ def _clock_seconds(clock: re.Match[str]) -> float:
 
 
 @functools.lru_cache(maxsize=4096)
-def day_of(text: str) -> Day | int:
+def _day_of(text: str) -> Day | int:
     """dateutil guesses at the order of numbers and fills in what is missing, so both are ruled out here."""
     text = re.sub(r"^[^\W\d]+\.?,? (?=\d+[./-])|^[A-Za-z]+, (?=\d+\W+[A-Za-z]|[A-Za-z])", "", text)  # a weekday
     if numbers := _NUMERIC_DATE.fullmatch(text.rstrip(".日일")):

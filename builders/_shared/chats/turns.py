@@ -14,7 +14,7 @@ from turnloom.builders._shared.chats.message import ChatLog
 from turnloom.builders._shared.chats.names import People
 from turnloom.builders._shared.chats.redacting import redacted
 
-MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
+_MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
 BY_A_BOT, SHORT = "reply by a bot", "short reply"
 
 _OVERHANG = 999
@@ -22,7 +22,7 @@ _PLACEHOLDER = re.compile(r"@user\b|\[(?:url|email|phone|card|ip|secret)\]")
 _WORD = re.compile(r"[\u3040-\u9fff]|\w[^\s\u3040-\u9fff]*")
 
 
-class Turns:
+class ChatTurns:
     """Adds to `counts` what was lost or changed. `assistants` are the speakers whose replies are wanted, if not all.
 
     Attributes:
@@ -40,7 +40,7 @@ class Turns:
             counts[counted("forwarded messages")] += forwarded
         parents = given_parents(messages, counts)
         texts, addressed = self._cleaned(parents, counts)
-        long = {at for at, text in enumerate(texts) if len(text) > MESSAGE_LIMIT}
+        long = {at for at, text in enumerate(texts) if len(text) > _MESSAGE_LIMIT}
         if config.redact:
             texts = [_redacted_head(text, config, counts) for text in texts]
         if chat.infer_links:
@@ -49,9 +49,9 @@ class Turns:
         self.gained = Counter(heads.values())
         if heads:
             counts[changed("messages joined to the one before")] += len(heads)
-        self.texts = [text[:MESSAGE_LIMIT] for text in texts]
-        if too_long := len(long.union(at for at, text in enumerate(texts) if len(text) > MESSAGE_LIMIT)):
-            counts[truncated(f"messages over {MESSAGE_LIMIT:,} characters")] += too_long
+        self.texts = [text[:_MESSAGE_LIMIT] for text in texts]
+        if too_long := len(long.union(at for at, text in enumerate(texts) if len(text) > _MESSAGE_LIMIT)):
+            counts[truncated(f"messages over {_MESSAGE_LIMIT:,} characters")] += too_long
         self.trees = Trees(parents, [bool(text) for text in texts])
         links = sum(parent >= 0 for parent in self.trees.parents)
         counts[counted("given links")] += 0 if chat.infer_links else links
@@ -89,8 +89,8 @@ class Turns:
 
 def _redacted_head(text: str, config: ChatConfig, counts: Counter[str]) -> str:
     """A long text is read a little past the limit. That end is then dropped, with any number that the cut halved."""
-    head = redacted(text[: MESSAGE_LIMIT + _OVERHANG], config.redact, config.phone_regions, counts)
-    return head[:-_OVERHANG] if len(text) > MESSAGE_LIMIT + _OVERHANG else head
+    head = redacted(text[: _MESSAGE_LIMIT + _OVERHANG], config.redact, config.phone_regions, counts)
+    return head[:-_OVERHANG] if len(text) > _MESSAGE_LIMIT + _OVERHANG else head
 
 
 def _words(text: str) -> int:

@@ -12,7 +12,7 @@ from tokenizers import models, normalizers, pre_tokenizers
 from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, texts_of
 from turnloom._core.word_table import WordTable
 
-Rule = Literal["every space", "lone space", "lone space or line end"]
+WordRule = Literal["every space", "lone space", "lone space or line end"]
 
 _SPACE, _LINE_END = ord(" "), ord("\n")
 # Llama 3's and Qwen 2's. Like GPT-2's, they take a space only at the start of a word, and a line end only at its end.
@@ -24,7 +24,7 @@ _WORD_PATTERNS = [
 _MEMO_WORDS = 200_000
 
 
-def word_rule(backend: tokenizers.Tokenizer) -> Rule | None:
+def word_rule(backend: tokenizers.Tokenizer) -> WordRule | None:
     """Where texts may be cut without changing their tokens. None for any pipeline not known to allow it."""
     if not all(token.special for token in backend.get_added_tokens_decoder().values()):
         return None  # an ordinary added token can span or swallow a space
@@ -37,7 +37,7 @@ def word_rule(backend: tokenizers.Tokenizer) -> Rule | None:
     return None
 
 
-def chat_rule(backend: tokenizers.Tokenizer) -> Rule | None:
+def chat_rule(backend: tokenizers.Tokenizer) -> WordRule | None:
     """The same for a text with special tokens in it, and only for byte-level BPE."""
     for token in backend.get_added_tokens_decoder().values():
         if token.lstrip or token.rstrip or token.single_word or token.content.split() != [token.content]:
@@ -67,7 +67,7 @@ def inner_piece_rule(backend: tokenizers.Tokenizer) -> Callable[[str], bool] | N
     return (lambda token: not token.startswith(spaces)) if spaces else None
 
 
-def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[Ragged, Array]:
+def _cut_at_spaces(texts: pa.Array, rule: WordRule) -> tuple[Ragged, Array]:
     """The bytes of each word: "a b" gives "a" and " b". Also returns the offsets of each text's words."""
     text = bytes_of(texts)
     is_start = np.zeros(len(text.values) + 1, bool)
@@ -87,12 +87,12 @@ def cut_at_spaces(texts: pa.Array, rule: Rule) -> tuple[Ragged, Array]:
 class WordMemo:
     """The tokens of the first words seen, which are mostly the common ones."""
 
-    def __init__(self, rule: Rule) -> None:
-        self._rule: Rule = rule
+    def __init__(self, rule: WordRule) -> None:
+        self._rule: WordRule = rule
         self._known = (WordTable(bytes_of(pa.array([], pa.string()))), Ragged.from_lists([]))
 
     def encode(self, texts: pa.Array, encode_each: Callable[[pa.Array], Ragged]) -> Ragged:
-        words, by_text = cut_at_spaces(texts, self._rule)
+        words, by_text = _cut_at_spaces(texts, self._rule)
         table, ids = self._known
         places = table.find(words.values, words.offsets[:-1], words.offsets[1:])
         if len(unknown := np.flatnonzero(places < 0)):

@@ -17,7 +17,7 @@ PLACE = r"^.+, (\w+ )?(line|row) \d+$"
 _ANY_PLACE = r".+, [\w ]+ \d+"
 
 
-class Kind(NamedTuple):
+class Trouble(NamedTuple):
     """`option` is a corpus's own remedy, with its value as typed. A `limit` of None is never passed."""
 
     name: str
@@ -27,26 +27,28 @@ class Kind(NamedTuple):
     option: tuple[str, str] | None = None
 
 
-def _private(name: str, redacted: str) -> Kind:
+def _private(name: str, redacted: str) -> Trouble:
     remedy = "Remove them with Dataset.map or Dataset.filter, unless they may be learnt."
-    return Kind(name, "rows", 0, remedy, ("redact", redacted))
+    return Trouble(name, "rows", 0, remedy, ("redact", redacted))
 
 
-LEAKAGE = Kind(
+LEAKAGE = Trouble(
     "leakage",
     "responses of six or more words",
     0.1,
     "They are turns of train too, so scores will be too high. Split by conversation, with turnloom.split.",
 )
-REPEATS = Kind("repeated rows", "rows", 0.1, "Remove the copies, unless they are meant to weigh more.", ("dedupe", ""))
-NO_LINK = Kind(
+REPEATS = Trouble(
+    "repeated rows", "rows", 0.1, "Remove the copies, unless they are meant to weigh more.", ("dedupe", "")
+)
+NO_LINK = Trouble(
     "no link",
     "rows",
     0.1,
     "Their last turn may be no reply. Keep the others: rows.filter(lambda row: row['reply_to'][-1] >= 0).",
     ("linked_only", ""),
 )
-NO_LINKS_AT_ALL = Kind("no link", "rows", None, "No row has one, so each turn is taken to answer those before it.")
+NO_LINKS_AT_ALL = Trouble("no link", "rows", None, "No row has one, so each turn is taken to answer those before it.")
 PRIVATE = {
     "email": _private("e-mail addresses", "email"),
     "phone": _private("phone numbers", "phone"),
@@ -55,24 +57,26 @@ PRIVATE = {
 }
 
 
-def no_target(objective: str) -> Kind:
+def no_target(objective: str) -> Trouble:
     remedy = "They teach this objective nothing. If most rows are such, use data with more reply links and speakers."
-    return Kind(f"no {objective} target", "encoded rows", None, remedy)
+    return Trouble(f"no {objective} target", "encoded rows", None, remedy)
 
 
-def left_out(reason: str, counted: str) -> Kind:
-    return Kind(f"skipped: {reason}", counted, None, "The recipe leaves them out, so its scores are of the other rows.")
+def left_out(reason: str, counted: str) -> Trouble:
+    return Trouble(
+        f"skipped: {reason}", counted, None, "The recipe leaves them out, so its scores are of the other rows."
+    )
 
 
-def unknown(what: str, option: str) -> Kind:
-    return Kind(f"unknown {what}", what, 0.05, f"Their text is lost. Pass {option} one that suits the language.")
+def unknown(what: str, option: str) -> Trouble:
+    return Trouble(f"unknown {what}", what, 0.05, f"Their text is lost. Pass {option} one that suits the language.")
 
 
 @dataclass
 class Finding:
     """`count` of a split's `total` things are of this kind. `options` are those that the corpus has."""
 
-    kind: Kind
+    kind: Trouble
     split: str
     source: str  # its name in a mixture
     options: Mapping[str, Any]

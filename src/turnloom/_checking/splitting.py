@@ -9,7 +9,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
-from turnloom._checking.turns import Turns, numbered_batches
+from turnloom._checking.turns import TurnHashes, numbered_batches
 from turnloom._core.options import check_count
 from turnloom._core.ragged import Array, Ragged, bytes_of, one_chunk
 from turnloom.errors import InputError, SettingsError
@@ -81,7 +81,7 @@ def _conversations(batch: pa.Table) -> Array:
             found, is_known = np.where(given, hash_rows(bytes_of(names)), found), is_known | given
     if is_known.all():
         return found
-    hashes, is_long = Turns.of(batch)
+    hashes, is_long = TurnHashes.of(batch)
     openings = Ragged.from_lengths(hashes.values[is_long], hashes.sums(is_long)).head(1)
     return np.where(is_known, found, hash_rows(Ragged.where(openings.lengths > 0, openings, hashes)))
 

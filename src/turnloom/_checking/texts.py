@@ -1,13 +1,13 @@
 """The findings that need no recipe. Each split is read once, and only hashes of its turns are held."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from turnloom._checking.findings import EXAMPLES, LEAKAGE, NO_LINK, NO_LINKS_AT_ALL, PRIVATE, REPEATS, Finding, Kind
+from turnloom._checking.findings import EXAMPLES, LEAKAGE, NO_LINK, NO_LINKS_AT_ALL, PRIVATE, REPEATS, Finding, Trouble
 from turnloom._checking.private import rows_with_private_text
-from turnloom._checking.turns import Turns, numbered_batches
+from turnloom._checking.turns import TurnHashes, numbered_batches
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, one_chunk
 from turnloom._io.provenance import Provenance
 from turnloom.processing.toolkit.draws import combine, hash_rows
@@ -20,7 +20,7 @@ class TextCheck:
     def __init__(self, rows: Rows, split: str, source: str, train: Array | None, wants_links: bool) -> None:
         options = Provenance.of(rows).options
         kinds = [LEAKAGE, REPEATS, NO_LINK, *PRIVATE.values()]
-        self.findings: dict[Kind, Finding] = {kind: Finding(kind, split, source, options) for kind in kinds}
+        self.findings: dict[Trouble, Finding] = {kind: Finding(kind, split, source, options) for kind in kinds}
         self.rows, self.turns = 0, list[Array]()
         self._train, self._regions, self._whole_rows = train, options.get("phone_regions", ()), list[Array]()
         for start, batch in numbered_batches(rows):
@@ -32,7 +32,7 @@ class TextCheck:
             self.findings[NO_LINK].kind = NO_LINK._replace(limit=None)
 
     def _add(self, batch: pa.Table, start: int) -> None:
-        turns = Turns.of(batch)
+        turns = TurnHashes.of(batch)
         self.rows += len(batch)
         self.turns.append(np.unique(turns.hashes.values))
         self._whole_rows.append(combine(hash_rows(turns.hashes), _label_hashes(batch)))
@@ -57,8 +57,13 @@ class TextCheck:
                 break
 
 
-def known_turns(checks: Iterable[TextCheck]) -> Array:
-    return np.unique(np.concatenate([turns for check in checks for turns in check.turns] or [np.zeros(0, np.uint64)]))
+def known_turns(hashes: Iterable[Array]) -> Array:
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *hashes]))
+
+
+def turn_hashes(rows: Rows) -> Iterator[Array]:
+    """The `turns` of a `TextCheck`, without its searches."""
+    return (np.unique(TurnHashes.of(batch).hashes.values) for _, batch in numbered_batches(rows))
 
 
 def _label_hashes(batch: pa.Table) -> Array:

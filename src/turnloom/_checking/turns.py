@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_text, numbers, one_chunk
-from turnloom._core.roles import parsed, without_parts
+from turnloom._core.roles import parsed, turns_in, without_parts
 from turnloom._pipeline.inspecting import features_in
 from turnloom.errors import InputError, RecordError
 from turnloom.processing.toolkit.draws import hash_rows
@@ -19,14 +19,14 @@ _UNSPACED_SENTENCE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{12}"  # about a
 _BATCH_ROWS = 8192
 
 
-class Turns(NamedTuple):
+class TurnHashes(NamedTuple):
     """`is_long` lines up with the values of `hashes`. Short turns, such as "thanks", repeat by chance."""
 
     hashes: Ragged
     is_long: Array
 
     @classmethod
-    def of(cls, batch: pa.Table) -> "Turns":
+    def of(cls, batch: pa.Table) -> "TurnHashes":
         texts, by_row = _texts(batch)
         coded = texts.dictionary_encode()  # rows overlap, so most turns come several times
         words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.utf8_lower(coded.dictionary)))
@@ -70,13 +70,10 @@ def _texts(batch: pa.Table) -> tuple[pa.Array, Ragged]:
 
 
 def _said_in(messages: Any) -> list[str]:
-    """A system message is no turn: many conversations share one."""
-    said = []
+    read = []
     for given in found if isinstance(found := parsed(messages or []), list) else [found]:
         try:
-            message = without_parts(parsed(given))
+            read.append(without_parts(parsed(given)))
         except RecordError:  # a picture, or another layout, is compared as it is written
-            message = {"role": None, "content": str(given)}
-        if message["role"] not in ("system", "developer"):
-            said.append(" ".join([message.get("content", ""), *map(str, message.get("tool_calls", ()))]))
-    return said
+            read.append({"role": "", "content": str(given)})
+    return [text for _, text in turns_in(read)]

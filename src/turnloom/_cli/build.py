@@ -22,7 +22,7 @@ from turnloom.processing import Recipe
 _CONNECT_SECONDS = 15
 
 
-def output_params() -> list[click.Option]:
+def _output_params() -> list[click.Option]:
     count = click.IntRange(min=1)
     return [
         click.Option(["-o", "--output"], required=True, metavar="OUT", help="A folder or an fsspec address."),
@@ -45,7 +45,7 @@ def running_params() -> list[click.Option]:
 
 def ignored_output_params() -> list[click.Option]:
     """For the commands that only look, so that a build can be tried by changing one word."""
-    return [click.Option(param.opts, is_flag=param.is_flag, hidden=True) for param in output_params()]
+    return [click.Option(param.opts, is_flag=param.is_flag, hidden=True) for param in _output_params()]
 
 
 def run_build(
@@ -91,7 +91,7 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
 
 
 @click.group(
-    "build", cls=RecipeGroup, title="Output", own_params=output_params, run=_run, subcommand_metavar="RECIPE [OPTIONS]"
+    "build", cls=RecipeGroup, title="Output", own_params=_output_params, run=_run, subcommand_metavar="RECIPE [OPTIONS]"
 )
 def command() -> None:
     """Turn a corpus into training tensors. `turnloom build RECIPE --help` lists the options.

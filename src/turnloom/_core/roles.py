@@ -12,6 +12,7 @@ Message: TypeAlias = dict[str, Any]
 
 NO_TEXT = "[no text]"  # stands for a picture or a deleted message that has replies
 MEDIA = "image or audio"
+SYSTEM_ROLES = ("system", "developer")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
@@ -44,6 +45,18 @@ def without_parts(given: Any) -> Message:
     if not isinstance(calls, list) or not all(isinstance(function_of(call).get("name"), str) for call in calls):
         raise RecordError("bad tool call", f"tool_calls is a list of calls with names, not {reprlib.repr(calls)}")
     return message
+
+
+def turns_in(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """Roles and texts, with the JSON of any tool calls. A system message is no turn: many conversations share one."""
+    turns = []
+    for message in messages:
+        calls = (
+            json.dumps(function_of(call), ensure_ascii=False, default=str) for call in message.get("tool_calls", ())
+        )
+        if message["role"] not in SYSTEM_ROLES:
+            turns.append((message["role"], "\n".join(filter(None, [message.get("content"), *calls]))))
+    return turns
 
 
 def function_of(call: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from turnloom._formats.example_writing import BYTES, FLOATS, FOOTER, HEADER, INT
 _BLOCK = 4 << 20
 
 
-def kind_of(column: Column) -> int:
+def _list_kind(column: Column) -> int:
     return BYTES if column.raw else FLOATS if column.dtype == "float32" else INTEGERS
 
 
@@ -32,7 +32,7 @@ class TfRecord(Format):
     def convert(self, batch: Batch) -> Array:
         arrays = padded(self.columns, batch, self.widths)
         return encode_examples(
-            [Feature(_name(column), kind_of(column), arrays[column.name]) for column in self.columns]
+            [Feature(_name(column), _list_kind(column), arrays[column.name]) for column in self.columns]
         )
 
     def write(self, sink: IO[bytes], pieces: Iterable[Array], rows: int) -> None:
@@ -65,9 +65,9 @@ class TfRecord(Format):
         for column, (kinds, starts, ends) in zip(columns, found, strict=True):
             shape = fixed_dimensions(column)
             size, dtype = math.prod(shape), np.dtype(column.dtype).newbyteorder("<")
-            if (kinds != kind_of(column)).any():
+            if (kinds != _list_kind(column)).any():
                 raise ValueError(f"a record lacks the feature {column.name}")
-            if kind_of(column) == INTEGERS:
+            if _list_kind(column) == INTEGERS:
                 values = np.empty((rows, size), np.int64)
                 fits = read_varints(data, starts, ends, values)
             elif fits := bool((ends - starts == size * dtype.itemsize).all()):

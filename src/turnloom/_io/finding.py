@@ -12,6 +12,7 @@ from turnloom._io.own_files import written_by_builds
 from turnloom._io.storage import StorageOptions, filesystem, is_http, is_remote
 from turnloom.errors import InputError
 
+SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev", "eval"], "validation"),
@@ -83,5 +84,5 @@ def split_by_name(path: PurePosixPath) -> str | None:
 
 
 def split_order(split: str) -> tuple[int, str]:
-    ranks = {"train": 0, "validation": 1, "test": 2}
-    return ranks.get(split.partition("_")[0], 3), split
+    kind = split.partition("_")[0]
+    return SPLITS.index(kind) if kind in SPLITS else len(SPLITS), split

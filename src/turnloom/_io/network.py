@@ -10,7 +10,7 @@ import tenacity
 T = TypeVar("T")
 
 SILENCE_SECONDS = 60.0  # no limit is on a whole transfer, which may take hours
-ATTEMPTS = 6
+_ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 0.5  # each later wait is twice the one before
 
 _log = logging.getLogger("turnloom")
@@ -36,11 +36,11 @@ def retrying(request: Callable[[], T], what: str, also: Collection[int] = ()) ->
         _log.warning("%s: %s. Trying again in %g s.", what, cause_of(_error_of(state)), state.upcoming_sleep)
 
     def give_up(state: tenacity.RetryCallState) -> None:
-        raise RequestFailed(f"{cause_of(_error_of(state))}, in {ATTEMPTS} attempts") from _error_of(state)
+        raise RequestFailed(f"{cause_of(_error_of(state))}, in {_ATTEMPTS} attempts") from _error_of(state)
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
         wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS),
         before_sleep=announce,
         retry_error_callback=give_up,

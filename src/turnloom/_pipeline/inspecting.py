@@ -15,7 +15,7 @@ from turnloom.errors import InputError, SettingsError
 from turnloom.processing.toolkit.inputs import Rows, batches, unformatted
 from turnloom.processing.toolkit.recipe import InputSplit, Recipe
 
-HEAD_ROWS = 256  # a stream is judged by its first rows
+_HEAD_ROWS = 256  # a stream is judged by its first rows
 
 _log = logging.getLogger("turnloom")
 
@@ -68,7 +68,7 @@ def features_in(rows: Rows) -> datasets.Features:
     """A copy. A stream that declares none is judged by its first rows."""
     if rows.features:
         return datasets.Features(rows.features)
-    head = list(itertools.islice(unformatted(rows), HEAD_ROWS))
+    head = list(itertools.islice(unformatted(rows), _HEAD_ROWS))
     names = dict.fromkeys(name for row in head for name in row)
     return datasets.Features.from_arrow_schema(
         pa.table({name: [row.get(name) for row in head] for name in names}).schema
@@ -97,7 +97,7 @@ def _warn_of_unlinked(title: str, rows: Rows) -> None:
 
 def _known_values(rows: Rows, column: str) -> Iterator[pa.ChunkedArray]:
     is_stream = isinstance(rows, datasets.IterableDataset)
-    for batch in itertools.islice(batches(rows, [column], HEAD_ROWS if is_stream else 8192), 1 if is_stream else None):
+    for batch in itertools.islice(batches(rows, [column], _HEAD_ROWS if is_stream else 8192), 1 if is_stream else None):
         yield batch[column].drop_null()
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("turnloom")
 
-STATE_VERSION = 1
+_STATE_VERSION = 1
 _SETTINGS = "recipe, tokenizer, seed, shuffle, weights, group_by_length or lanes"
 
 
@@ -101,13 +101,13 @@ class Stream:
         position = self._position._asdict()
         if position.pop("grouped"):
             position |= {"grouped": self._position.grouped, "global_batch_size": self._grouped_for}
-        return {"format_version": STATE_VERSION, **self._identity(), "epoch": self._epoch, **position}
+        return {"format_version": _STATE_VERSION, **self._identity(), "epoch": self._epoch, **position}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on where the state was taken."""
         state = {"grouped": 0, **state} if isinstance(state, Mapping) else {}
         numbers, version = ("format_version", "epoch", *Position._fields), state.get("format_version")
-        if isinstance(version, int) and version > STATE_VERSION:
+        if isinstance(version, int) and version > _STATE_VERSION:
             raise StateError("This state was saved by a later version of turnloom. Upgrade turnloom to resume from it.")
         if not all(type(state.get(name)) is int and state[name] >= 0 for name in numbers):
             raise StateError("This is not the state of a turnloom stream. Pass what state_dict() returned.")

@@ -15,7 +15,7 @@ from turnloom._training.stream import Stream
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
 from turnloom.errors import SettingsError, StateError
 
-STATE_FILE = "turnloom_stream.json"
+_STATE_FILE = "turnloom_stream.json"
 
 _log = logging.getLogger("turnloom")
 _ARGUMENTS = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
@@ -68,7 +68,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
             self.train_dataset.set_epoch(0)
             self._resumed_steps = None
             if checkpoint and Path(checkpoint).is_dir():
-                self._resume(self.train_dataset, Path(checkpoint, STATE_FILE))
+                self._resume(self.train_dataset, Path(checkpoint, _STATE_FILE))
         return super().train(resume_from_checkpoint, *arguments, **options)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
@@ -82,7 +82,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
                 batches = round((self.state.epoch or 0) % 1 * len(stream))
                 saved["steps_of_the_epoch"] = batches // self.args.gradient_accumulation_steps
             Path(output_dir).mkdir(parents=True, exist_ok=True)
-            Path(output_dir, STATE_FILE).write_text(json.dumps(saved, indent=2))
+            Path(output_dir, _STATE_FILE).write_text(json.dumps(saved, indent=2))
 
     def get_train_dataloader(self) -> Any:
         """The stream, less the columns that the model does not take."""

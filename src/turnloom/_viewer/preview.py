@@ -21,7 +21,7 @@ from turnloom._pipeline.sources import Sources
 from turnloom.errors import InputError
 from turnloom.processing import Recipe
 
-MEASURED_ROWS = 50_000
+_MEASURED_ROWS = 50_000
 _BATCH_ROWS = 512
 
 
@@ -70,7 +70,7 @@ def preview_recipe(sources: Sources, rows: int, measure: bool) -> Preview:
         batch, by_source = ordered.assemble(positions)
         for counts in by_source:
             preview.counts.update(counts)
-        if positions[0] < MEASURED_ROWS:
+        if positions[0] < _MEASURED_ROWS:
             preview.measure(first.recipe, ordered.columns, batch)
     return preview
 
@@ -90,7 +90,7 @@ def preview_output(output: Output, split: str | None, rows: int, measure: bool) 
                 preview.add(recipe.describe(row), sources[row[SOURCE_INDEX.name]] if sources else "")
             if measure:
                 preview.measure(recipe, columns, batch)
-            if len(preview.rows) == rows and (not measure or preview.measured >= MEASURED_ROWS):
+            if len(preview.rows) == rows and (not measure or preview.measured >= _MEASURED_ROWS):
                 break
     return preview
 

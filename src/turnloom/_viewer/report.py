@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 _SHOWN_FIGURES = ("accuracy", "P@1", "Acc", "MRR")
 
 
-class Finding(NamedTuple):
+class WordedFinding(NamedTuple):
     title: str
     amount: str
     examples: list[str]
@@ -20,14 +20,16 @@ class Baseline(NamedTuple):
     figures: str
 
 
-def findings_in(report: Mapping[str, Any]) -> Iterator[Finding]:
+def findings_in(report: Mapping[str, Any]) -> Iterator[WordedFinding]:
     for found in report["findings"]:
         where = found["split"] + (f" of {found['source']}" if "source" in found else "")
         share = f"{found['share']:.1%}" if found["share"] >= 0.001 else "under 0.1%"
         amount = f"{found['count']:,} of {found['total']:,} {found['counted']} ({share})"
         if found["over_limit"]:
             amount += f", over the limit of {found['limit']:.0%}"
-        yield Finding(f"{where}: {found['kind']}", amount, found["examples"], found["remedy"], found["over_limit"])
+        yield WordedFinding(
+            f"{where}: {found['kind']}", amount, found["examples"], found["remedy"], found["over_limit"]
+        )
 
 
 def baselines_in(report: Mapping[str, Any]) -> Iterator[Baseline]:
