@@ -6,6 +6,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
+import gc
 import importlib.util
 import sys
 from pathlib import Path
@@ -27,6 +28,13 @@ datasets.disable_progress_bars()
 def _own_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     datasets.config.HF_DATASETS_CACHE = os.environ["HF_DATASETS_CACHE"] = str(folder)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """accelerate collects garbage several times in every run of a trainer, and would walk all imported modules."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
