@@ -83,6 +83,9 @@ def _talk(turns: list[tuple[str, str]], notes: Sequence[str] = ()) -> Talk:
 
 def _plain(batch: pa.Table, only_path: bool) -> Iterator[Talk]:
     said, by_row = read_texts(batch, "utterances", 1)
+    for name in ["speakers", "reply_to"] if only_path else ["speakers"]:
+        if name not in batch.column_names:  # a column of messages excuses only the rows that have some
+            refuse(batch, np.arange(len(batch)), f"there are neither messages nor {name}")
     speakers = per_turn(batch, "speakers", by_row.lengths).to_arrow().to_pylist()
     paths = map(_path, parents_of(batch, by_row.lengths).to_arrow().to_pylist()) if only_path else [[]] * len(batch)
     for texts, people, path in zip(_chosen(said, by_row), speakers, paths, strict=True):

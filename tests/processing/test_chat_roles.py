@@ -150,3 +150,13 @@ def test_a_tokenizer_that_splits_unlike_its_file_is_warned_of(caplog):
         assert warning in caplog.text if warning else "splits" not in caplog.text
     by_name, auto, exact = ids.values()
     assert by_name == exact != auto
+
+
+@pytest.mark.parametrize(("missing", "context"), [("speakers", "all"), ("reply_to", "path")])
+def test_a_row_with_no_messages_needs_the_columns_of_a_plain_one(missing, context):
+    plain = {"utterances": ["a", "b"], "speakers": [1, 2], "reply_to": [-1, 0]}
+    del plain[missing]
+    messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    rows = datasets.Dataset.from_list([plain | {"messages": messages}, plain | {"messages": None}])
+    with pytest.raises(turnloom.InputError, match=f"Row 1: there are neither messages nor {missing}"):
+        turnloom.prepare(rows, turnloom.Chat(style="messages", context=context))
