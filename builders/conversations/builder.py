@@ -1,6 +1,5 @@
 """The corpus: its files, and a row from a conversation."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import datasets
 
 from turnloom._core.options import option
-from turnloom._core.roles import REASONING_KEYS, Message, turns_in
+from turnloom._core.roles import REASONING_KEYS, Message, json_text, turns_in
 from turnloom._io.files import File
 from turnloom.builders._shared.columnar import columnar_rows, is_columnar
 from turnloom.builders._shared.config import CorpusConfig
@@ -87,4 +86,4 @@ def _label(value: Any) -> int:
 
 
 def _as_json(value: Any) -> str:
-    return as_text(json.dumps(value, ensure_ascii=False, default=str), "a message")
+    return as_text(json_text(value), "a message")

@@ -1,12 +1,11 @@
 """The styles that write messages for TRL, and no tokens."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message
+from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, json_text
 from turnloom.processing.chat.talks import Chosen
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -34,6 +33,6 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
 
 def messages_column(rows: Sequence[Sequence[Any]], as_json: bool) -> pa.Array:
     if as_json:
-        texts = [[json.dumps(item, ensure_ascii=False, default=str) for item in row] for row in rows]
+        texts = [[json_text(item) for item in row] for row in rows]
         return pa.array(texts, pa.list_(pa.string()))
     return pa.array([[{"content": ""} | message for message in row] for row in rows], _PLAIN)

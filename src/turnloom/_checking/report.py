@@ -1,21 +1,17 @@
 """`turnloom.check`."""
 
-import itertools
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from turnloom._checking.findings import LEAKAGE
 from turnloom._checking.tensors import TensorCheck, baselines
-from turnloom._checking.texts import TextCheck, known_turns, turn_hashes
-from turnloom._core.ragged import Array
+from turnloom._checking.texts import TextCheck, known_turns
 from turnloom._pipeline.inspecting import check_kind
 from turnloom._pipeline.mixture import Mixture
 from turnloom._pipeline.sources import Sources, sources_of, split_names
 from turnloom._pipeline.splits import Data, check_has_split, named_splits, naming
 from turnloom.processing.toolkit.inputs import Rows
 from turnloom.processing.toolkit.recipe import Recipe
-
-T = TypeVar("T")
 
 
 def check(data: Data | Mixture, recipe: Recipe | None = None) -> dict[str, Any]:
@@ -41,18 +37,10 @@ def report_on(data: Data | Mixture, bound: list[Sources], only: str | None = Non
     names = split_names(data)
     check_has_split(names, only)
     wants_links = not bound or bound[0].first.recipe._takes_last_turn_for_reply
-
-    def text_checks(split: str, train: Array | None) -> list[TextCheck]:
-        return _of_each(sources, split, lambda rows, source: TextCheck(rows, split, source, train, wants_links))
-
     shown = [only] if only else names
-    if "train" in shown:
-        texts = {"train": text_checks("train", None)}
-        hashes = [own.turns for own in texts["train"]]
-    else:
-        texts, hashes = {}, _of_each(sources, "train", lambda rows, _: list(turn_hashes(rows)))
-    train = known_turns(itertools.chain(*hashes)) if "train" in names else None
-    texts |= {name: text_checks(name, train) for name in shown if name != "train"}
+    texts = {"train": _text_checks(sources, "train", None, wants_links, is_shown="train" in shown)}
+    train = known_turns(texts["train"]) if "train" in names else None
+    texts |= {name: _text_checks(sources, name, train, wants_links) for name in shown if name != "train"}
     tensors = {each.first.name: [TensorCheck(split) for split in each.splits] for each in bound}
 
     findings, leakage = [], {}
@@ -72,12 +60,13 @@ def report_on(data: Data | Mixture, bound: list[Sources], only: str | None = Non
     }
 
 
-def _of_each(sources: Mapping[str, Mapping[str, Rows]], split: str, look: Callable[[Rows, str], T]) -> list[T]:
-    """For the sources that have this split."""
-    found = []
+def _text_checks(
+    sources: Mapping[str, Mapping[str, Rows]], split: str, train: Any, wants_links: bool, is_shown: bool = True
+) -> list[TextCheck]:
+    checks = []
     for source, named in sources.items():
         if split in named:
             with naming(source):
                 check_kind(split, named[split])
-                found.append(look(named[split], source))
-    return found
+                checks.append(TextCheck(named[split], split, source, train, wants_links, is_shown))
+    return checks

@@ -1,6 +1,6 @@
 """The findings that need no recipe. Each split is read once, and only hashes of its turns are held."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,9 @@ from turnloom.processing.toolkit.inputs import Rows, is_given
 class TextCheck:
     """Of one split of one source. `train` holds the sorted hashes of the training turns, for the other splits."""
 
-    def __init__(self, rows: Rows, split: str, source: str, train: Array | None, wants_links: bool) -> None:
+    def __init__(
+        self, rows: Rows, split: str, source: str, train: Array | None, wants_links: bool, is_shown: bool
+    ) -> None:
         options = Provenance.of(rows).options
         kinds = [LEAKAGE, REPEATS, NO_LINK, *PRIVATE.values()]
         self.findings: dict[Trouble, Finding] = {kind: Finding(kind, split, source, options) for kind in kinds}
@@ -25,6 +27,8 @@ class TextCheck:
         self._train, self._regions, self._whole_rows = train, options.get("phone_regions", ()), list[Array]()
         for start, batch in numbered_batches(rows):
             self._add(batch, start)
+            if is_shown:  # the slow part, which a split that only lends its turns is spared
+                self._find_private(batch, start)
         self._find_repeats(rows)
         if self.findings[NO_LINK].count == self.rows:  # leaving them out would be no remedy
             self.findings[NO_LINK].kind = NO_LINKS_AT_ALL
@@ -41,6 +45,8 @@ class TextCheck:
             is_leaked = self._train.searchsorted(responses, "right") > self._train.searchsorted(responses)
             self.findings[LEAKAGE].add(batch, start, rows[is_leaked], len(rows))
         self.findings[NO_LINK].add(batch, start, _unlinked(batch), len(batch))
+
+    def _find_private(self, batch: pa.Table, start: int) -> None:
         for kind, rows in rows_with_private_text(batch, self._regions).items():
             self.findings[PRIVATE[kind]].add(batch, start, rows, len(batch))
 
@@ -57,13 +63,8 @@ class TextCheck:
                 break
 
 
-def known_turns(hashes: Iterable[Array]) -> Array:
-    return np.unique(np.concatenate([np.zeros(0, np.uint64), *hashes]))
-
-
-def turn_hashes(rows: Rows) -> Iterator[Array]:
-    """The `turns` of a `TextCheck`, without its searches."""
-    return (np.unique(TurnHashes.of(batch).hashes.values) for _, batch in numbered_batches(rows))
+def known_turns(checks: Iterable[TextCheck]) -> Array:
+    return np.unique(np.concatenate([turns for check in checks for turns in check.turns] or [np.zeros(0, np.uint64)]))
 
 
 def _label_hashes(batch: pa.Table) -> Array:

@@ -61,9 +61,9 @@ def _contents(path: str, array: pa.Array) -> Iterator[tuple[str, Any]]:
         yield path, "".join(f"{value!r}\0" for value in array.to_pylist()).encode()
 
 
-def is_built_in(defined: Any) -> bool:
-    """Whether a class or a function is turnloom's, and not a user's."""
-    return bool(defined.__module__.startswith("turnloom."))
+def is_built_in(cls: type) -> bool:
+    """Whether it is turnloom's, and not a user's."""
+    return cls.__module__.startswith("turnloom.")
 
 
 def code_digest(packages: Iterable[str], cls: type = object) -> str:

@@ -51,10 +51,8 @@ def turns_in(messages: Sequence[Message]) -> list[tuple[str, str]]:
     """Roles and texts, with the JSON of any tool calls. A system message is no turn: many conversations share one."""
     turns = []
     for message in messages:
-        calls = (
-            json.dumps(function_of(call), ensure_ascii=False, default=str) for call in message.get("tool_calls", ())
-        )
         if message["role"] not in SYSTEM_ROLES:
+            calls = [json_text(function_of(call)) for call in message.get("tool_calls", ())]
             turns.append((message["role"], "\n".join(filter(None, [message.get("content"), *calls]))))
     return turns
 
@@ -87,6 +85,11 @@ def tools_in(value: Any) -> list[Any]:
     if not isinstance(tools, list) or not all(isinstance(parsed(tool), dict) for tool in tools):
         raise RecordError("bad tools", f"tools is a list of objects, or its JSON, not {reprlib.repr(value)}")
     return list(map(parsed, tools))
+
+
+def json_text(value: Any) -> str:
+    """As a message, a tool or a call is stored."""
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def parsed(value: Any) -> Any:
