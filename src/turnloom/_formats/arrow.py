@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from turnloom._core.columns import Batch, features_of, from_table, to_table
 from turnloom._formats.base import BlocksBy, Format, StoredBlock
-from turnloom._formats.parquet_writing import is_plain, page_of, write_pages
+from turnloom._formats.parquet_writing import chunk_of, is_plain, write_chunks
 
 _READ_ROWS = 1024
 
@@ -56,15 +56,13 @@ class Parquet(Arrow):
         return all(map(is_plain, self.columns))
 
     def convert(self, batch: Batch) -> Any:
-        return [page_of(batch[column.name]) for column in self.columns] if self._is_plain else super().convert(batch)
+        return [chunk_of(batch[column.name]) for column in self.columns] if self._is_plain else super().convert(batch)
 
     def write(self, sink: IO[bytes], pieces: Iterable[Any], rows: int) -> None:
         if self._is_plain:
-            write_pages(sink, self.columns, self.schema, pieces)
+            write_chunks(sink, self.columns, self.schema, pieces)
             return
-        # Dictionaries and statistics of token ids only cost time. Split into their bytes, the ids pack better.
-        numbers = [column.name + ".list.element" * len(column.shape) for column in self.columns if not column.is_text]
-        options = {"use_dictionary": False, "write_statistics": False, "use_byte_stream_split": numbers}
+        options = {"use_dictionary": False, "write_statistics": False}  # of token ids, those only cost time
         with pq.ParquetWriter(sink, self.schema, compression="zstd", **options) as writer:
             for table in pieces:
                 writer.write_table(table)

@@ -1,10 +1,12 @@
-"""Parquet for columns of numbers that all have one width.
+"""Parquet for columns of numbers whose rows all have one shape.
 
 Arrow's writer spends most of its time on two nesting levels for every value. Here they are the same in each row.
-The numbers of the fields are those of `parquet.thrift`. Each column of a row group is one page.
+Each column of a row group is one page. Only the encodings that every reader knows are used.
 """
 
 import base64
+import importlib.metadata
+import math
 from collections.abc import Iterable, Sequence
 from typing import IO, NamedTuple
 
@@ -12,79 +14,138 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Column
-from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, read_only
-from turnloom._formats.thrift import Long, Struct, encoded, varint
+from turnloom._core.hashing import digest
+from turnloom._core.ragged import Array
+from turnloom._formats.thrift import Byte, Fields, Long, Struct, encoded, varint
+
+# The structs and enums of `parquet.thrift`.
+_FileMetaData = Fields(version=1, schema=2, num_rows=3, row_groups=4, key_value_metadata=5, created_by=6)
+_KeyValue = Fields(key=1, value=2)
+_SchemaElement = Fields(type=1, repetition_type=3, name=4, num_children=5, converted_type=6, logicalType=10)
+_LogicalType = Fields(LIST=3, INTEGER=10)
+_IntType = Fields(bitWidth=1, isSigned=2)
+_RowGroup = Fields(columns=1, total_byte_size=2, num_rows=3)
+_ColumnChunk = Fields(file_offset=2, meta_data=3)
+_ColumnMetaData = Fields(
+    type=1,
+    encodings=2,
+    path_in_schema=3,
+    codec=4,
+    num_values=5,
+    total_uncompressed_size=6,
+    total_compressed_size=7,
+    data_page_offset=9,
+    dictionary_page_offset=11,
+)
+_PageHeader = Fields(
+    type=1, uncompressed_page_size=2, compressed_page_size=3, data_page_header=5, dictionary_page_header=7
+)
+_DataPageHeader = Fields(num_values=1, encoding=2, definition_level_encoding=3, repetition_level_encoding=4)
+_DictionaryPageHeader = Fields(num_values=1, encoding=2)
+_TYPES = {"int8": 1, "int16": 1, "int32": 1, "int64": 2, "float32": 4}
+_NARROW = {"int8": 15, "int16": 16}  # stored as int32, and marked by this ConvertedType
+_OPTIONAL, _REPEATED, _LIST, _ZSTD = 1, 2, 3, 6
+_PLAIN, _PLAIN_DICTIONARY, _RLE = 0, 2, 3
+_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 
 _MAGIC = b"PAR1"
-_TYPES = {"int8": 1, "int16": 1, "int32": 1, "int64": 2, "float32": 4}
-_NARROW = {"int8": 15, "int16": 16}  # stored as int32, and marked so
-_OPTIONAL, _REPEATED, _LIST, _RLE, _BYTE_STREAM_SPLIT, _ZSTD = 1, 2, 3, 3, 9, 6
 
 
 class Page(NamedTuple):
     header: bytes
     packed: pa.Buffer
     plain_size: int
+
+    @property
+    def stored_size(self) -> int:
+        return len(self.header) + int(self.packed.size)
+
+
+class Chunk(NamedTuple):
+    """One column of a row group: its page of data, after that of its dictionary if it has one."""
+
+    pages: list[Page]
     shape: tuple[int, ...]
+
+    @property
+    def plain_size(self) -> int:
+        return sum(len(page.header) + page.plain_size for page in self.pages)
 
 
 def is_plain(column: Column) -> bool:
-    return not (column.is_text or column.width_name) and len(column.shape) <= 1 and 0 not in column.shape
+    return not (column.is_text or column.width_name) and 0 not in column.shape
 
 
-def page_of(values: Array) -> Page:
-    """The levels, and then the first byte of every value, the second of every value, and so on."""
-    levels, planes = _levels(values.shape), max(values.itemsize, 4)
-    plain = np.empty(len(levels) + planes * values.size, np.uint8)
-    plain[: len(levels)] = np.frombuffer(levels, np.uint8)
-    _split_bytes(read_only(values.reshape(-1).view(f"i{values.itemsize}")), plain[len(levels) :].reshape(planes, -1))
+def chunk_of(values: Array) -> Chunk:
+    """Parquet has no plain bytes. As indices into a dictionary of themselves, they need not be widened to 32 bits."""
+    levels, flat = _levels(values.shape), values.reshape(-1)
+    if values.dtype != np.int8:
+        wide = flat.astype(np.int32) if values.itemsize < 4 else flat
+        return Chunk([_data_page([levels, wide.view(np.uint8)], flat.size, _PLAIN)], values.shape)
+    indices, groups = flat.view(np.uint8), -(-flat.size // 8)
+    entries = np.arange(int(indices.max()) + 1).astype(np.int8).astype(np.int32)
+    about = _DictionaryPageHeader(num_values=len(entries), encoding=_PLAIN_DICTIONARY)
+    dictionary = _page([entries.view(np.uint8)], type=_DICTIONARY_PAGE, dictionary_page_header=about)
+    run = bytes([8]) + varint(groups << 1 | 1)  # the bits of an index, and one bit-packed run of groups of eight
+    data = _data_page([levels + run, indices, bytes(8 * groups - flat.size)], flat.size, _PLAIN_DICTIONARY)
+    return Chunk([dictionary, data], values.shape)
+
+
+def _data_page(parts: list[bytes | Array], values: int, encoding: int) -> Page:
+    about = _DataPageHeader(
+        num_values=values, encoding=encoding, definition_level_encoding=_RLE, repetition_level_encoding=_RLE
+    )
+    return _page(parts, type=_DATA_PAGE, data_page_header=about)
+
+
+def _page(parts: list[bytes | Array], **header: int | Struct) -> Page:
+    plain = np.concatenate([np.frombuffer(part, np.uint8) if isinstance(part, bytes) else part for part in parts])
     packed = pa.compress(plain, "zstd")
-    header: Struct = {1: values.size, 2: _BYTE_STREAM_SPLIT, 3: _RLE, 4: _RLE}
-    return Page(encoded({1: 0, 2: len(plain), 3: packed.size, 5: header}), packed, len(plain), values.shape)
+    sizes = {"uncompressed_page_size": len(plain), "compressed_page_size": packed.size}
+    return Page(encoded(_PageHeader(**header, **sizes)), packed, len(plain))
 
 
-@kernel
-def _split_bytes(values: Array, planes: Array) -> None:
-    for number in range(len(planes)):
-        plane = planes[number]
-        for at in range(len(values)):
-            plane[at] = values[at] >> (8 * number)
-
-
-def write_pages(sink: IO[bytes], columns: Sequence[Column], schema: pa.Schema, groups: Iterable[list[Page]]) -> None:
+def write_chunks(sink: IO[bytes], columns: Sequence[Column], schema: pa.Schema, groups: Iterable[list[Chunk]]) -> None:
     offset, rows, described = sink.write(_MAGIC), 0, list[Struct]()
-    for pages in groups:
-        chunks = []
-        for column, page in zip(columns, pages, strict=True):
-            chunks.append(_chunk(column, page, offset))
-            offset += sink.write(page.header) + sink.write(memoryview(page.packed))
-        size = sum(len(page.header) + page.plain_size for page in pages)
-        described.append({1: chunks, 2: Long(size), 3: Long(pages[0].shape[0])})
-        rows += pages[0].shape[0]
-    root: Struct = {4: "schema", 5: len(columns)}
+    for chunks in groups:
+        entries = []
+        for column, chunk in zip(columns, chunks, strict=True):
+            entries.append(_chunk_entry(column, chunk, offset))
+            offset += sum(sink.write(page.header) + sink.write(memoryview(page.packed)) for page in chunk.pages)
+        size, count = sum(chunk.plain_size for chunk in chunks), chunks[0].shape[0]
+        described.append(_RowGroup(columns=entries, total_byte_size=Long(size), num_rows=Long(count)))
+        rows += count
+    root = _SchemaElement(name="schema", num_children=len(columns))
     notes = {**schema.metadata, b"ARROW:schema": base64.b64encode(schema.serialize())}
+    version = importlib.metadata.version("turnloom")
     footer = encoded(
-        {
-            1: 2,
-            2: [root, *(element for column in columns for element in _elements(column))],
-            3: Long(rows),
-            4: described,
-            5: [{1: key.decode(), 2: value.decode()} for key, value in notes.items()],
-            6: "turnloom",
-        }
+        _FileMetaData(
+            version=1,
+            schema=[root, *(element for column in columns for element in _elements(column))],
+            num_rows=Long(rows),
+            row_groups=described,
+            key_value_metadata=[_KeyValue(key=key.decode(), value=value.decode()) for key, value in notes.items()],
+            created_by=f"turnloom version {version} (build {digest(version)})",  # in the form that readers parse
+        )
     )
     sink.write(footer + len(footer).to_bytes(4, "little") + _MAGIC)
 
 
 def _levels(shape: tuple[int, ...]) -> bytes:
-    """As runs of a count and a level. Repetition is 0 where a row starts, and definition says that nothing is null."""
+    """As runs of a count and a level. Repetition is the depth at which a new item starts: 0 for a row.
+
+    Definition says that nothing is null. Each depth adds two to it, for an optional list and its repeated item.
+    """
 
     def run(count: int, level: int) -> bytes:
         return varint(count << 1) + bytes([level]) if count else b""
 
-    rows, *width = shape
-    streams = [(run(1, 0) + run(width[0] - 1, 1)) * rows, run(rows * width[0], 3)] if width else [run(rows, 1)]
+    rows, *widths = shape
+    later = b""  # the repetition of all values of an item but its first
+    for depth, width in reversed(list(enumerate(widths, 1))):
+        later += (run(1, depth) + later) * (width - 1) if later else run(width - 1, depth)
+    definition = run(math.prod(shape), 2 * len(widths) + 1)
+    streams = [(run(1, 0) + later) * rows, definition] if widths else [definition]
     return b"".join(len(stream).to_bytes(4, "little") + stream for stream in streams)
 
 
@@ -93,22 +154,30 @@ def _path(column: Column) -> list[str]:
 
 
 def _elements(column: Column) -> list[Struct]:
-    leaf: Struct = {1: _TYPES[column.dtype], 3: _OPTIONAL, 4: _path(column)[-1]}
+    leaf = _SchemaElement(type=_TYPES[column.dtype], repetition_type=_OPTIONAL, name=_path(column)[-1])
     if column.dtype in _NARROW:
-        leaf[6] = _NARROW[column.dtype]
-    lists: list[Struct] = [{3: _OPTIONAL, 4: column.name, 5: 1, 6: _LIST}, {3: _REPEATED, 4: "list", 5: 1}]
-    return [*lists * len(column.shape), leaf]
+        integer = _IntType(bitWidth=Byte(8 * np.dtype(column.dtype).itemsize), isSigned=True)
+        leaf |= _SchemaElement(converted_type=_NARROW[column.dtype], logicalType=_LogicalType(INTEGER=integer))
+    return [*(element for name in _path(column)[:-1:2] for element in _list(name)), leaf]
 
 
-def _chunk(column: Column, page: Page, offset: int) -> Struct:
-    about: Struct = {
-        1: _TYPES[column.dtype],
-        2: [_RLE, _BYTE_STREAM_SPLIT],
-        3: _path(column),
-        4: _ZSTD,
-        5: Long(np.prod(page.shape)),
-        6: Long(len(page.header) + page.plain_size),
-        7: Long(len(page.header) + page.packed.size),
-        9: Long(offset),
-    }
-    return {2: Long(0), 3: about}
+def _list(name: str) -> list[Struct]:
+    marks: dict[str, int | Struct] = {"converted_type": _LIST, "logicalType": _LogicalType(LIST={})}
+    outer = _SchemaElement(repetition_type=_OPTIONAL, name=name, num_children=1, **marks)
+    return [outer, _SchemaElement(repetition_type=_REPEATED, name="list", num_children=1)]
+
+
+def _chunk_entry(column: Column, chunk: Chunk, offset: int) -> Struct:
+    size, has_dictionary = sum(page.stored_size for page in chunk.pages), len(chunk.pages) > 1
+    about = _ColumnMetaData(
+        type=_TYPES[column.dtype],
+        encodings=[_RLE, _PLAIN_DICTIONARY if has_dictionary else _PLAIN],
+        path_in_schema=_path(column),
+        codec=_ZSTD,
+        num_values=Long(math.prod(chunk.shape)),
+        total_uncompressed_size=Long(chunk.plain_size),
+        total_compressed_size=Long(size),
+        data_page_offset=Long(offset + size - chunk.pages[-1].stored_size),
+        **({"dictionary_page_offset": Long(offset)} if has_dictionary else {}),
+    )
+    return _ColumnChunk(file_offset=Long(0), meta_data=about)
