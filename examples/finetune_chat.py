@@ -24,7 +24,7 @@ def main() -> None:
     args = parser.parse_args()
 
     talks = turnloom.load_dataset(
-        args.corpus, data_files=args.data, split="train", assistant=args.assistant, dedupe=True, scrub=True
+        args.corpus, data_files=args.data, split="train", assistant=args.assistant, dedupe=True, redact="url"
     )
     tokenizer = PreTrainedTokenizerFast.from_pretrained(args.model)  # which, unlike AutoTokenizer, follows the file
     recipe = turnloom.Chat(tokenizer=tokenizer, context="path", packing=True, max_length=args.max_length)

@@ -85,7 +85,7 @@ class MpcBert(nn.Module):
             self.word_losses(self.mlm, self.mlm_bias, *targets(tokens, "masked_lm", "ids")),
             losses(self.nsp(pooled), batch["next_sentence_labels"][:, 0]),
             losses(*targets(self.rur(turns), "adr_recog", "labels")),
-            losses(*targets(self.iss(turns), "masked_sr", "labels")),
+            any_label_losses(*targets(self.iss(turns), "masked_sr", "all_labels")),
             self.pointer_losses(self.pcd(turns), batch),
             self.word_losses(self.msur, self.msur_bias, *targets(view("msur")[0], "masked_sur", "ids")),
             losses(self.snd(view("snd")[1]), batch["next_thread_labels"][:, 0]),
@@ -111,3 +111,8 @@ def at(states: Tensor, positions: Tensor) -> Tensor:
 
 def losses(scores: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(scores, labels, reduction="none")
+
+
+def any_label_losses(scores: Tensor, are_right: Tensor) -> Tensor:
+    """Any of the right answers will do."""
+    return -scores.log_softmax(-1).masked_fill(are_right == 0, -torch.inf).logsumexp(-1)

@@ -8,7 +8,6 @@ from turnloom.processing.focus import FocusBart, FocusGpt2
 from turnloom.processing.glue import Glue
 from turnloom.processing.ioi import Ioi
 from turnloom.processing.mpc_bert import MpcBert
-from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.recipe import Recipe
 from turnloom.processing.turn_labels import Addressee, Speaker
 
@@ -17,7 +16,6 @@ __all__ = [
     "Chat",
     "CrossEncoder",
     "Dam",
-    "Draws",
     "FocusBart",
     "FocusGpt2",
     "Glue",
@@ -35,8 +33,8 @@ _EXAMPLES: dict[type[Recipe], str] = {
     Ioi: 'vectors="word2vec.txt"',
     Dam: 'vocabulary="words.txt"',
     Glue: 'style="transformers"',
-    FocusGpt2: "aligned_labels=True",
-    FocusBart: "aligned_labels=True",
+    FocusGpt2: "max_history=3",
+    FocusBart: "knowledge_in_input=True",
     Chat: 'tokenizer="HuggingFaceTB/SmolLM2-135M-Instruct"',
 }
 _RECIPES = {recipe.name: recipe for recipe in _EXAMPLES}

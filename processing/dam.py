@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
 from turnloom._core.options import option
-from turnloom.processing._shared.vocabulary import UNKNOWN
 from turnloom.processing._shared.word_recipe import GridNames, Limits, WordRecipe
 from turnloom.processing.toolkit.draws import Draws
 
@@ -38,7 +37,3 @@ class Dam(WordRecipe):
     @property
     def _limits(self) -> Limits:
         return Limits(self.max_turn_num, self.max_turn_len, self.turn_cut_type == "tail", self.term_cut_type == "tail")
-
-    @property
-    def _unknown_id(self) -> int:
-        return UNKNOWN

@@ -1,7 +1,4 @@
-"""BERT's inputs for a sentence or a pair of them, as Texar's `prepare_data.py` writes them.
-
-It is written with public names alone, as a user's recipe would be.
-"""
+"""BERT's inputs for a sentence or a pair of them, as Texar's `prepare_data.py` writes them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +9,9 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.columns import Column
+from turnloom._core.options import option
 from turnloom.processing.toolkit import (
-    Column,
     Description,
     Draws,
     Measures,
@@ -22,7 +20,6 @@ from turnloom.processing.toolkit import (
     TokenizingRecipe,
     changed,
     describe_pair,
-    option,
     read_numbers,
     read_texts,
     refuse,
@@ -67,16 +64,18 @@ class Glue(TokenizingRecipe):
 
     max_seq_length: int = option(128, "Tokens in a sequence, special ones included.", minimum=5)
     style: Literal["texar", "transformers"] = option(
-        "texar", "Texar's column names and label order, or those of transformers with the tokenizer's own template."
+        "texar", "Texar's column names and label order, or those of transformers."
     )
+    original: bool = option(False, "Write the arrays of Texar's own script, which labels unlabelled rows 0.")
 
     def columns(self) -> list[Column]:
         names, shape = _NAMES[self.style], (self.max_seq_length,)
         has_label = self.style == "texar" or self.input_split.labelled
+        has_segments = self.style == "texar" or self.original or self.tokens.takes_segments
         return [
             Column(names.ids, "int32", shape, self.tokens.id("pad"), mask=names.mask),
             Column(names.mask, "int8", shape, mask=names.mask),
-            Column(names.segments, "int8", shape, mask=names.mask),
+            *([Column(names.segments, "int8", shape, mask=names.mask)] if has_segments else []),
             *([Column(names.label, "float32" if self._is_score else "int32")] if has_label else []),
         ]
 
@@ -84,7 +83,7 @@ class Glue(TokenizingRecipe):
         first, second = self._tokenized(batch)
         kept, kept_second = self._template.cut(first, second)
         both = Ragged.join(kept, kept_second)
-        is_made_up = self.style == "texar" and "label" not in batch.column_names
+        is_made_up = self._no_label == 0 and "label" not in batch.column_names
         return pa.table(
             {
                 "first": kept.to_arrow(),
@@ -105,9 +104,8 @@ class Glue(TokenizingRecipe):
         names, classes = _NAMES[self.style], self.describe_labels()
         label = row.get(names.label) if self.input_split.labelled else None
         words = "none" if label is None else f"{label} ({classes[label]})" if classes and label >= 0 else f"{label:g}"
-        return Description(
-            {"text": describe_pair(self.tokens, row[names.ids], row[names.mask], row[names.segments]), "label": words}
-        )
+        text = describe_pair(self.tokens, row[names.ids], row[names.mask], row.get(names.segments, ()))
+        return Description({"text": text, "label": words})
 
     def describe_batch(self, batch: dict[str, Any]) -> Measures:
         names = _NAMES[self.style]
@@ -119,7 +117,14 @@ class Glue(TokenizingRecipe):
 
     @cached_property
     def _template(self) -> Template:
-        return Template(self.tokens, self.max_seq_length, bert=self.style == "texar")
+        return Template(self.tokens, self.max_seq_length, bert=self.original and self.style == "texar")
+
+    @property
+    def _no_label(self) -> int:
+        """-100 is what the losses of transformers leave out."""
+        if self.style == "texar":
+            return 0 if self.original else -1
+        return -1 if self._is_score else -100
 
     @property
     def _is_score(self) -> bool:
@@ -151,7 +156,7 @@ class Glue(TokenizingRecipe):
 
     def _labels(self, batch: pa.Table) -> np.ndarray:
         if "label" not in batch.column_names:
-            return np.zeros(len(batch), np.int32)
+            return np.full(len(batch), self._no_label, np.int32)
         labels = read_numbers(batch, "label", dtype="float32" if self._is_score else "int32", missing=-1).values
         is_missing = labels == -1
         if not self.input_split.labelled:
@@ -161,8 +166,7 @@ class Glue(TokenizingRecipe):
             refuse(batch, np.flatnonzero(is_unknown), f"label is none of the {len(classes)} classes, nor -1")
             order = self.describe_labels() or classes
             labels = np.array([order.index(name) for name in classes])[labels]
-        # -100 is what the losses of transformers leave out.
-        return np.where(is_missing, 0 if self.style == "texar" else -1 if self._is_score else -100, labels)
+        return np.where(is_missing, self._no_label, labels)
 
     def missing_columns(self, columns: Collection[str]) -> list[str]:
         return [] if _text_columns(columns) else list(_TEXT_COLUMNS[0])

@@ -22,7 +22,6 @@ class Ioi(WordRecipe):
 
     max_turn: int = option(10, "Turns kept of a context.", minimum=1)
     max_utterance_len: int = option(50, "Words kept of a turn.", minimum=1)
-    unknown_id: int = option(0, "The id of unknown words: 0 (padding) as in the original, or 1.", minimum=0, maximum=1)
 
     def columns(self) -> list[Column]:
         return self._grid_columns(raw=True)
@@ -36,4 +35,4 @@ class Ioi(WordRecipe):
 
     @property
     def _unknown_id(self) -> int:
-        return self.unknown_id
+        return 0 if self.original else super()._unknown_id  # IoI's script gives them the id of padding

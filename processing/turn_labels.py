@@ -46,7 +46,7 @@ class _TurnLabels(FineTuningRecipe):
         return out | {"rsp_position": turns.last[:, None]}
 
     def _turns_of(self, row: Row) -> list[Turn]:
-        ids, mask, _, speakers = (row[name] for name in self._names[:4])
+        ids, mask, speakers = row[self._names.ids], row[self._names.mask], row[self._names.speakers]
         parents = dict(enumerate(parents_in(row)[0].tolist())) if self.graph else {}
         return self._describe_turns(ids[: sum(mask)], speakers, row["cls_positions"], parents)
 

@@ -40,6 +40,10 @@ def test_ties_give_the_mean_over_all_orders(groups):
     found = metrics.ranking(*zip(*rows, strict=True))
     scored = [group for group in groups if any(label for _, label in group)]
     assert (found.pop("scored"), found.pop("left_out")) == (len(scored), len(groups) - len(scored))
+    assert found.pop("candidates") == pytest.approx(np.mean(list(map(len, scored)) or math.nan), nan_ok=True)
+    assert not scored or [k for k in (1, 2, 5) if f"R@{k}" in found] == [
+        k for k in (1, 2, 5) if k < max(map(len, scored))
+    ]
     each = list(map(over_all_orders, scored))
     pairs = sum(a != b for group in scored for (_, a), (_, b) in itertools.combinations(group, 2))
     expected = {name: np.mean([own[name] for own in each]) if each else math.nan for name in found if name != "R2@1"}
@@ -120,12 +124,16 @@ def test_arrays_that_would_be_misread_are_refused(metric, arguments, words):
         metric(*arguments)
 
 
-def test_a_stock_model_is_ranked_under_trainer(toy, tmp_path):
-    recipe = turnloom.CrossEncoder(tokenizer=toy, style="transformers", integer_labels=True, negatives=3)
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_stock_model_is_ranked_among_ten_whatever_the_split_is_called(streaming, toy, tmp_path):
+    recipe = turnloom.CrossEncoder(tokenizer=toy, style="transformers")
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
     model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=40, **sizes))
     arguments = transformers.TrainingArguments(tmp_path, label_names=["labels", "ctx_id"], report_to="none")
     trainer = turnloom.Trainer(model, arguments, compute_metrics=metrics.ranking)
-    talks = sample("ubuntu-irc")
-    found = trainer.evaluate(turnloom.stream(talks, recipe, batch_size=16))
-    assert (found["eval_scored"], found["eval_hit@5"]) == (len(talks), pytest.approx(1))
+    talks = sample("ubuntu-irc").train_test_split(12, seed=0)["test"]
+    batches = turnloom.stream(talks.to_iterable_dataset() if streaming else talks, recipe, batch_size=16)
+    found = trainer.evaluate(batches)
+    assert (found["eval_scored"], found["eval_candidates"], len(trainer.predict(batches).predictions)) == (12, 10, 120)
+    assert model.config.problem_type == "single_label_classification"
+    assert sum(len(batch["labels"]) for batch in batches) == 24

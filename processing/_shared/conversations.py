@@ -6,6 +6,7 @@ addressee and parent. A slot with speaker 0 is empty.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from turnloom.processing._shared.labels import unread_label
 from turnloom.processing._shared.sequences import Turns
 from turnloom.processing.toolkit.draws import hash_rows
 from turnloom.processing.toolkit.inputs import is_given, read_numbers, read_texts, refuse
+from turnloom.processing.toolkit.layout import PairMarks
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
 
 CONVERSATION_COLUMNS = ("tokens", "lengths", "speakers", "addressees", "reply_to", "response_hash", "thread")
@@ -67,6 +69,7 @@ class ConversationRecipe(TokenizingRecipe):
     max_seq_length: int = option(230, "Tokens in a sequence, special ones included.", minimum=5)
     max_utr_num: int = option(7, "Turns kept of a conversation, the response included.", minimum=2)
     max_speakers: int = option(15, "The highest speaker id that the model can embed.", minimum=2, maximum=127)
+    original: bool = option(False, "Write the arrays of MPC-BERT's own scripts, quirks included.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,7 +84,12 @@ class ConversationRecipe(TokenizingRecipe):
         small = [Column(name, "int8", shape, mask=mask) for name in (mask, segments, speakers)]
         return [Column(ids, "int32", shape, self.tokens.id("pad"), mask=mask), *small]
 
-    def _encode_conversations(self, batch: pa.Table) -> dict[str, Any]:
+    @cached_property
+    def _pair_marks(self) -> PairMarks:
+        return PairMarks.of(self.tokens, bert=self.original)
+
+    def _encode_conversations(self, batch: pa.Table, response_follows: bool = True) -> dict[str, Any]:
+        """`response_follows` says that a response may be laid out right after another turn."""
         utterances, all_turns = read_texts(batch, "utterances", 1)
         sizes = all_turns.lengths
         speakers, addressees = (per_turn(batch, name, sizes) for name in ("speakers", "addressees"))
@@ -97,7 +105,8 @@ class ConversationRecipe(TokenizingRecipe):
         replies_to = parents.tail(fitting).pad(self.max_utr_num, -1) - (sizes - fitting)[:, None]
 
         chosen = all_turns.tail(fitting)
-        turns = self.tokens.encode(utterances.take(chosen.values))
+        follows = (chosen.places > 0) & (response_follows | (chosen.places < fitting[chosen.rows] - 1))
+        turns = self.tokens.encode(utterances.take(chosen.values), None if self.original else follows)
         tokens = turns.merge(chosen.offsets)
         lengths = Ragged(turns.lengths, chosen.offsets).pad(self.max_utr_num)
         response = tokens.tail(lengths[np.arange(len(batch)), np.maximum(fitting - 1, 0)])
@@ -131,9 +140,10 @@ class ConversationRecipe(TokenizingRecipe):
         """The turns of a sequence with a CLS before each and a SEP at the end."""
         starts = [0, *filter(None, starts)]
         ends = [*starts[1:], len(ids) - 1]
+        texts = [self.tokens.decode(ids[start + 1 : end]).strip() for start, end in zip(starts, ends, strict=True)]
         return [
-            Turn(f"speaker {speakers[start] or '?'}", self.tokens.decode(ids[start + 1 : end]), parents.get(turn, -1))
-            for turn, (start, end) in enumerate(zip(starts, ends, strict=True))
+            Turn(f"speaker {speakers[start] or '?'}", text, parents.get(turn, -1))
+            for turn, (start, text) in enumerate(zip(starts, texts, strict=True))
         ]
 
 

@@ -44,7 +44,9 @@ class FineTuningRecipe(ConversationRecipe):
         return _NAMES[self.style]
 
     def _input_columns(self) -> list[Column]:
-        return self._sequence_columns(*self._names[:4])
+        columns = self._sequence_columns(*self._names[:4])
+        has_segments = self.style == "mpc-bert" or self.original or self.tokens.takes_segments
+        return [column for column in columns if has_segments or column.name != self._names.segments]
 
     def _graph_columns(self) -> list[Column]:
         return graph_columns(self.max_utr_num, self.max_seq_length) if self.graph else []

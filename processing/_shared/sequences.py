@@ -1,5 +1,6 @@
 """Laying turns and special tokens out as BERT sequences, a batch at a time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,6 +113,11 @@ class Sequences:
         for matrix, value in zip(self.matrices, (token, 1, segment, speaker), strict=True):
             matrix.reshape(-1)[places] = value
         self.lengths += 1
+
+    def add_marks(self, marks: Iterable[tuple[int, int]], speaker: int | Array = 0) -> None:
+        """Add special tokens, each of which comes with its segment."""
+        for token, segment in marks:
+            self.add_token(token, segment, speaker)
 
     def add_turns(self, turns: Turns, segment: int = 0, opener: int = _NO_TOKEN) -> Array:
         """Add the turns, each after an `opener` if one is given. Returns where each begins, and 0 for absent ones."""

@@ -18,13 +18,13 @@ from turnloom._core.options import option
 from turnloom._core.ragged import Ragged, nest, unnest
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import checked_labels
-from turnloom.processing._shared.vocabulary import RESERVED, Vocabulary, count_words
+from turnloom.processing._shared.vocabulary import RESERVED, UNKNOWN, Vocabulary, count_words
 from turnloom.processing._shared.word_files import Vectors, read_word_list
 from turnloom.processing.toolkit.inputs import batches, lists, read_numbers, read_texts, refuse
 from turnloom.processing.toolkit.recipe import Recipe, Resource, Row, SideFiles
 from turnloom.processing.toolkit.rules import Rules, response_rules
 
-_VOCABULARY_FILE = "vocabulary.txt"
+VOCABULARY_FILE = "vocabulary.txt"
 
 
 class Limits(NamedTuple):
@@ -58,7 +58,7 @@ class _WordsResource(NamedTuple):
         return (self.vectors or self.vocabulary).digest
 
     def side_files(self) -> SideFiles:
-        files: SideFiles = {_VOCABULARY_FILE: lambda sink: sink.write(self.vocabulary.as_lines())}
+        files: SideFiles = {VOCABULARY_FILE: lambda sink: sink.write(self.vocabulary.as_lines())}
         return files | ({"embeddings.npy": self.vectors.save_matrix} if self.vectors else {})
 
 
@@ -76,6 +76,7 @@ class WordRecipe(Recipe):
         None, "A file with one word a line. With neither this nor --vectors, words are counted in the training split."
     )
     min_count: int = option(1, "A counted vocabulary leaves out rarer words.", minimum=1)
+    original: bool = option(False, "Write the arrays of the paper's own script, quirks included.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -143,7 +144,7 @@ class WordRecipe(Recipe):
 
     @property
     def _unknown_id(self) -> int:
-        raise NotImplementedError
+        return UNKNOWN
 
     def _grid(self, batch: pa.Table, turns_at_end: bool) -> Batch:
         limits, words = self._limits, Ragged.from_arrow(batch["turns"])
@@ -195,7 +196,7 @@ class WordRecipe(Recipe):
 
     def _idle_settings(self) -> dict[str, str]:
         if "word_ids" in self.input_split.features:
-            return dict.fromkeys(["min_count", "unknown_id"], "the rows are already word ids")
+            return {"min_count": "the rows are already word ids"}
         is_given = self.vectors is not None or isinstance(self.vocabulary, str | os.PathLike)
         return {"min_count": "the words are given, and not counted"} if is_given else {}
 
@@ -207,7 +208,7 @@ class WordRecipe(Recipe):
     def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         words = None
         if settings["vectors"] or settings["vocabulary"]:
-            lines = Path(local_copy(_VOCABULARY_FILE)).read_bytes().decode(errors="replace")
+            lines = Path(local_copy(VOCABULARY_FILE)).read_bytes().decode(errors="replace")
             words = tuple(lines.split("\n")[len(RESERVED) : -1])
         settings = settings | {"vectors": None, "vocabulary": words}
         return cls(**settings)

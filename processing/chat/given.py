@@ -1,5 +1,6 @@
 """A chat template and its options, as the user gives them."""
 
+import datetime
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -27,6 +28,13 @@ class GivenTemplate:
 
     def side_files(self) -> SideFiles:
         return {}
+
+
+def day_of(date: object) -> datetime.datetime:
+    try:
+        return datetime.datetime.fromisoformat(str(date))
+    except ValueError:
+        raise SettingsError(f"date (--date) must be written as in 2026-01-31, not {date!r}.") from None
 
 
 def as_option_texts(options: Mapping[str, Any]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
-from turnloom._core.json_columns import stored_type
+from turnloom._core.json_columns import decoded, stored_type
 from turnloom._core.ragged import Array, Ragged, nest, numbers
 from turnloom._core.roles import MEDIA, NO_TEXT, by_speaker, parsed, tools_in, without_parts
 from turnloom.errors import RecordError
@@ -47,7 +47,7 @@ def talks_of(batch: pa.Table, features: datasets.Features, wishes: Wishes, is_fa
         by_row[row].append(talk._replace(system=systems[row]) if systems[row] else talk)
     for at, turns, passages in _grounded(batch.take(grounded), wishes.knowledge) if len(grounded) else ():
         by_row[grounded[at]].append(_talk(turns)._replace(system=systems[grounded[at]], knowledge=passages))
-    for at, talk in enumerate(_with_roles(batch.take(with_roles), features)) if len(with_roles) else ():
+    for at, talk in enumerate(_with_roles(batch.take(with_roles))) if len(with_roles) else ():
         by_row[with_roles[at]].append(_with_prompt(talk, systems[with_roles[at]]))
     for row in np.flatnonzero(is_false):
         by_row[row][-1:] = [talk._replace(fault=FALSE) for talk in by_row[row][-1:]]
@@ -103,8 +103,8 @@ def _path(parents: list[int]) -> list[int]:
     return path[::-1]
 
 
-def _with_roles(batch: pa.Table, features: datasets.Features) -> Iterator[Talk]:
-    rows = zip(_decoded(batch, features, "messages"), _decoded(batch, features, "tools"), strict=True)
+def _with_roles(batch: pa.Table) -> Iterator[Talk]:
+    rows = zip(_decoded(batch, "messages"), _decoded(batch, "tools"), strict=True)
     for row, (given, tools) in enumerate(rows):
         try:
             if not isinstance(given := parsed(given), list):
@@ -120,11 +120,11 @@ def _with_roles(batch: pa.Table, features: datasets.Features) -> Iterator[Talk]:
         yield Talk(messages, questions, tools=tools, has_roles=True, fault=fault)
 
 
-def _decoded(batch: pa.Table, features: datasets.Features, name: str) -> list[Any]:
+def _decoded(batch: pa.Table, name: str) -> list[Any]:
     if name not in batch.column_names:
         return [None] * len(batch)
     values, kind = batch[name].to_pylist(), batch[name].type
-    return _without_nulls(values) if stored_type(kind) == kind else list(features.decode_column(values, name))
+    return _without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]
 
 
 def _without_nulls(value: Any) -> Any:

@@ -10,17 +10,18 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.columns import Batch, Column
+from turnloom._core.columns import Batch, Column, fixed_dimensions
 from turnloom._core.counts import counted, targets_of
 from turnloom._core.description import Description, Measures, Style
 from turnloom._core.options import option, repeated_option
+from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.roles import parsed
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat import fitting, reading, replies
 from turnloom.processing.chat.fitting import Fitted, Fitter, left_out
-from turnloom.processing.chat.given import GivenTemplate, as_option_texts, option_values
+from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_of, option_values
 from turnloom.processing.chat.reading import NO_REPLY, Wishes, holds_messages, talks_of
 from turnloom.processing.chat.replies import Draft
 from turnloom.processing.chat.styles import messages_column, prompts_and_completions
@@ -69,12 +70,14 @@ class Chat(TokenizingRecipe):
     context: Literal["all", "path"] = option("all", "Keep all turns of a row, or only the response's ancestors.")
     chat_template: str | Path | None = option(None, "A Jinja file, in the place of the tokenizer's chat template.")
     template_option: tuple[str, ...] = repeated_option("NAME=VALUE for the template, such as enable_thinking=false.")
+    date: str = option("2026-01-01", "The day that a template prints for today, as YYYY-MM-DD.")
 
     def __post_init__(self) -> None:
         if isinstance(self.template_option, Mapping):
             object.__setattr__(self, "template_option", as_option_texts(self.template_option))
         super().__post_init__()
         option_values(self.template_option)
+        object.__setattr__(self, "date", day_of(self.date).date().isoformat())
         if self.packing and self.style != "tokens":
             raise SettingsError(f"--packing joins tokens, and --style {self.style} has none. Leave out one of the two.")
         if self.context == "path":  # only then, since a stream's state vouches for each column that is read
@@ -99,9 +102,8 @@ class Chat(TokenizingRecipe):
         labels = Column("labels", shape=("tokens",), pad=IGNORED, mask=mask)
         if not self.packing:
             return [ids, Column("attention_mask", "int8", ("tokens",), mask=mask), labels]
-        # No attention_mask: given one, transformers does not look for conversations in position_ids.
         sizes = Column("seq_lengths", shape=("conversations",), is_tensor=False)
-        return [ids, labels, Column("position_ids", shape=("tokens",), mask=mask), sizes]
+        return [ids, labels, Column("position_ids", shape=("tokens",), mask=mask), sizes, MASK_GUARD]
 
     def missing_columns(self, columns: Collection[str]) -> list[str]:
         needed = ["utterances", "speakers", *["reply_to"] * (self.context == "path")]
@@ -155,6 +157,7 @@ class Chat(TokenizingRecipe):
             "labels": Ragged(np.where(places == 0, IGNORED, labels), ids.offsets),
             "position_ids": Ragged(places, ids.offsets),
             "seq_lengths": Ragged(ids.lengths, np.arange(len(ids) + 1)),
+            MASK_GUARD.name: np.zeros((len(ids), *fixed_dimensions(MASK_GUARD)), np.int8),
             counted("conversations packed"): len(ids),
         }
 
@@ -195,7 +198,7 @@ class Chat(TokenizingRecipe):
 
     @cached_property
     def _template(self) -> ChatTemplate:
-        return ChatTemplate(self.tokens, option_values(self.template_option))
+        return ChatTemplate(self.tokens, option_values(self.template_option), day_of(self.date))
 
     @cached_property
     def _fitter(self) -> Fitter:

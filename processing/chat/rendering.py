@@ -1,5 +1,7 @@
 """Messages to text, through `apply_chat_template`."""
 
+import datetime
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,16 +13,13 @@ from turnloom._core.roles import Message
 from turnloom.errors import TokenizerError
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
-# A template is a program, which fails on a message that it did not expect as any program does.
-_FAILURES = (jinja2.TemplateError, TypeError, ValueError, KeyError, IndexError, AttributeError)
-
 
 class RefusedError(TokenizerError):
     """The template raised an error for a conversation."""
 
 
 class Renderer:
-    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any]) -> None:
+    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any], today: datetime.datetime) -> None:
         from transformers import PreTrainedTokenizerFast
 
         template = tokenizer.config.get("chat_template")
@@ -36,7 +35,11 @@ class Renderer:
         specials = {name: token for name, token in tokenizer.config.items() if name.endswith("_token")}
         empty = tokenizers.Tokenizer(tokenizers.models.BPE())
         self._theirs: Any = PreTrainedTokenizerFast(tokenizer_object=empty, **specials)
-        self._theirs.chat_template = template
+        self._theirs.chat_template = (
+            {name: _dated(source, today) for name, source in template.items()}
+            if isinstance(template, dict)
+            else _dated(self.source, today)
+        )
         self.name, self._options = tokenizer.name, options
 
     def text(self, messages: Sequence[Message], tools: Sequence[Any] = (), prompt: bool = False) -> str:
@@ -44,11 +47,24 @@ class Renderer:
         given = {"tools": list(tools) or None, "add_generation_prompt": prompt, "tokenize": False}
         try:
             return str(self._theirs.apply_chat_template(list(messages), **given, **self._options))
-        except _FAILURES as error:
+        except Exception as error:  # a template is a program, and can fail in any way
             raise RefusedError(
-                f"The chat template of {self.name} refuses a conversation ({error}). "
+                f"The chat template of {self.name} refuses a conversation ({str(error) or type(error).__name__}). "
                 "Use another tokenizer, or pass --chat-template."
             ) from error
+
+
+def _dated(source: str, today: datetime.datetime) -> str:
+    """With a macro that hides the function which reads the clock. A template can be passed data, but no function."""
+    if "strftime_now" not in source:
+        return source
+    values = {code: today.strftime(f"%{code}") for code in "aAbBcCdDeFGhHIjmMpRSTuUVwWxXyYzZ"}
+    values |= {f"-{code}": value.strip().removeprefix("0") for code, value in values.items()}
+    return (
+        "{%- macro strftime_now(format) -%}{%- for part in format.split('%') -%}"
+        "{%- set size = 0 if loop.first else 2 if part[:1] == '-' else 1 -%}"
+        "{{- " + json.dumps(values) + ".get(part[:size], '') + part[size:] -}}{%- endfor -%}{%- endmacro %}\n"
+    ) + source
 
 
 def only_prints_content(source: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from turnloom._core.json_columns import safely_spelled
 from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, json_text
 from turnloom.processing.chat.talks import Chosen
 
@@ -33,6 +34,6 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
 
 def messages_column(rows: Sequence[Sequence[Any]], as_json: bool) -> pa.Array:
     if as_json:
-        texts = [[json_text(item) for item in row] for row in rows]
+        texts = [[safely_spelled(json_text(item)) for item in row] for row in rows]
         return pa.array(texts, pa.list_(pa.string()))
     return pa.array([[{"content": ""} | message for message in row] for row in rows], _PLAIN)

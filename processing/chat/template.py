@@ -1,5 +1,6 @@
 """A conversation through the tokenizer's own chat template, and which characters of it carry the loss."""
 
+import datetime
 import functools
 import json
 import re
@@ -25,8 +26,8 @@ class _Layout(NamedTuple):
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any]) -> None:
-        self._renderer = Renderer(tokenizer, options)
+    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any], today: datetime.datetime) -> None:
+        self._renderer = Renderer(tokenizer, options, today)
         specials = [tokenizer.backend.id_to_token(int(id)) for id in tokenizer._specials.structural]
         added = [token.content for token in tokenizer.backend.get_added_tokens_decoder().values()]
         self.habits = Habits(self._renderer, [*specials, *added])

@@ -1,16 +1,27 @@
 """False responses that share words with the context, found by BM25."""
 
 import numpy as np
+import pyarrow as pa
 
-from turnloom._core.ragged import Array, Ragged, gather
-from turnloom.processing._shared.conversations import Conversations
-from turnloom.processing._shared.sequences import Turns
+from turnloom._core.ragged import Array, Ragged, run_starts
+from turnloom.processing._shared.conversations import Conversations, to_column
 from turnloom.processing.toolkit.draws import hash_rows, permute, scramble
+from turnloom.processing.toolkit.inputs import read_texts
 from turnloom.processing.toolkit.negatives import Negatives
+from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
+TURN_HASHES = "turn_hashes"
 _MOST_INDEXED = 100_000  # each search scores them all
 _SHORTLIST = 10  # so that each epoch has other negatives
 _COMMON = 5_000  # a token in more responses than this says little, and would take most of the search's time
+
+
+def turn_hashes(batch: pa.Table, tokenizer: Tokenizer, most: int) -> pa.Array:
+    """Of each row's last turns, as they would be tokenized if they were responses."""
+    utterances, turns = read_texts(batch, "utterances", 1)
+    last = turns.tail(most)
+    hashes = hash_rows(tokenizer.encode(utterances.take(last.values)))
+    return to_column(Ragged(hashes, last.offsets).pad(most), np.uint64)
 
 
 class HardNegatives:
@@ -26,8 +37,11 @@ class HardNegatives:
         self._hashes, self._rows = distinct[sampled], rows[firsts[sampled]]
 
         threads = np.zeros(len(rows), np.int64) if talks.threads is None else talks.threads[rows]
-        by_thread = np.argsort(threads)
-        self._threads, self._hashes_by_thread = threads[by_thread], hashes[by_thread]
+        # The places in the index of each thread's responses, found once however many rows the thread has.
+        is_indexed = np.isin(hashes, self._hashes)
+        pairs = np.unique(np.stack([threads[is_indexed], self._hashes.searchsorted(hashes[is_indexed])]), axis=1)
+        starts = run_starts(pairs[0])
+        self._threads, self._thread_places = pairs[0][starts], Ragged(pairs[1], np.append(starts, pairs.shape[1]))
 
         responses = talks.turns(self._rows).split_last()[1].flat()
         self._tokens, words = np.unique(responses.values, return_inverse=True)
@@ -47,9 +61,7 @@ class HardNegatives:
         rows, hard = np.flatnonzero(slots >= 0), np.full((len(slots), wanted), -1)
         if len(rows):
             _, firsts, search = np.unique(keys[rows], return_index=True, return_inverse=True)  # one for each context
-            firsts = rows[firsts]
-            their_threads = None if threads is None else threads[firsts]
-            hard[rows] = self._draw(batch.turns(firsts), their_threads, keys[firsts], wanted)[search]
+            hard[rows] = self._draw(batch, rows[firsts], keys[rows[firsts]], wanted)[search]
         own = np.where(slots < wanted, hard[np.arange(len(slots)), slots.clip(0, wanted - 1)], -1)
         for _ in range(wanted):
             # A random draw that is one of the hard ones gives way to the draw that this one has displaced.
@@ -61,26 +73,31 @@ class HardNegatives:
             drawn = np.where(displaced >= 0, again, drawn)
         return np.where(own >= 0, own, drawn), (own < 0) & (slots >= 0) & (slots < wanted)
 
-    def _draw(self, turns: Turns, threads: Array | None, keys: Array, wanted: int) -> Array:
-        """For each conversation, `wanted` rows out of its best matches, and -1 where there are too few.
+    def _draw(self, batch: Conversations, rows: Array, keys: Array, wanted: int) -> Array:
+        """For each of these conversations, `wanted` rows out of its best matches, and -1 where there are too few.
 
         No match has the tokens of one of the conversation's turns, or of any response in its thread.
         """
-        own_turns = hash_rows(gather(turns.tokens, turns.starts.ravel(), turns.lengths.ravel())).reshape(len(keys), -1)
-        contexts, drawn = turns.split_last()[0].flat(), np.full((len(keys), wanted), -1)
+        own_turns, threads = batch.matrix(TURN_HASHES)[rows], batch.threads
+        contexts, drawn = batch.turns(rows).split_last()[0].flat(), np.full((len(keys), wanted), -1)
         for row, context in enumerate(np.split(contexts.values, contexts.offsets[1:-1])):
             words = _places(self._tokens, np.unique(context))
-            if not len(words := words[self._is_telling[words]]):
+            of_thread = self._responses_of(None if threads is None else threads[rows[row]])
+            if not len(words := words[self._is_telling[words]]) or len(of_thread) == len(self._hashes):
                 continue
             scores = self._index.get_scores_from_ids(words)
-            scores[_places(self._hashes, own_turns[row])] = 0
-            if threads is not None:
-                thread = slice(*(self._threads.searchsorted(threads[row], side) for side in ("left", "right")))
-                scores[_places(self._hashes, self._hashes_by_thread[thread])] = 0
+            scores[_places(self._hashes, own_turns[row])] = scores[of_thread] = 0
             best = _best(scores, max(_SHORTLIST, wanted))
             slots = np.arange(min(wanted, len(best)))
             drawn[row, slots] = self._rows[best[permute(slots, len(best), keys[row])]]
         return drawn
+
+    def _responses_of(self, thread: int | None) -> Array:
+        """Their places in the index."""
+        places = self._thread_places
+        for at in () if thread is None else _places(self._threads, np.array([thread])):
+            return places.values[places.offsets[at] : places.offsets[at + 1]]
+        return places.values[:0]
 
 
 def _places(ordered: Array, values: Array) -> Array:

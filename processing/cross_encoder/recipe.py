@@ -10,14 +10,14 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Description, Measures
 from turnloom._core.options import option
-from turnloom._core.ragged import Ragged, numbers
+from turnloom._core.ragged import Array, Ragged, numbers
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
 from turnloom.processing._shared.graphs import graph_of
 from turnloom.processing._shared.labels import judges_responses
 from turnloom.processing._shared.sequences import Sequences, Turns, truncate
-from turnloom.processing.cross_encoder.hard import HardNegatives
+from turnloom.processing.cross_encoder.hard import TURN_HASHES, HardNegatives, turn_hashes
 from turnloom.processing.cross_encoder.offered import offered_rows
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.negatives import Negatives
@@ -45,9 +45,11 @@ class CrossEncoder(FineTuningRecipe):
     unit_column = "context"
 
     negatives: int | None = option(
-        None, "False responses drawn for each context.  [default: 1 in train, 9 in other splits]", minimum=0
+        None, "False responses drawn for each context.  [default: 1 to train, 9 to evaluate]", minimum=0
     )
-    integer_labels: bool = option(False, "Labels as integers, for a stock two-label model's cross-entropy.")
+    integer_labels: bool | None = option(
+        None, "Labels as integers for cross-entropy, or else as floats.  [default: integers with --style transformers]"
+    )
     hard_negatives: int = option(
         0, "So many of the drawn ones are among BM25's best matches for the context.", minimum=0
     )
@@ -59,15 +61,20 @@ class CrossEncoder(FineTuningRecipe):
 
     def columns(self) -> list[Column]:
         ids = [Column("ctx_id", "int64"), Column("rsp_id", "int64")]
-        label = Column(self._names.label, "int32" if self.integer_labels else "float32")
+        are_usual = self.style == "transformers" and not self.original
+        are_integers = are_usual if self.integer_labels is None else self.integer_labels
+        label = Column(self._names.label, "int32" if are_integers else "float32")
         return [*ids, *self._input_columns(), *self._graph_columns(), label]
 
     def encode(self, batch: pa.Table) -> pa.Table:
         """A row for each candidate. One still to be drawn has a `slot` from 0 up, and holds the true response."""
         offered = offered_rows(batch, self.input_split, self._wants_negatives)
-        columns = self._encode_conversations(offered) | {skipped("no reply"): ~numbers(offered["has_reply"])}
+        columns = self._encode_conversations(offered, response_follows=False)
+        columns[skipped("no reply")] = ~numbers(offered["has_reply"])
+        if self.hard_negatives:
+            columns[TURN_HASHES] = turn_hashes(offered, self.tokens, self.max_utr_num)
         is_alone = numbers(offered["has_own"]) | columns[skipped("no context")] | columns[skipped("no reply")]
-        usual = 1 if self.input_split.name == "train" else 9
+        usual = 9 if self.input_split.is_scored else 1
         wanted = max(usual, self.hard_negatives) if self.negatives is None else self.negatives
         candidates = Ragged.filled(0, np.where(is_alone, 1, 1 + wanted))
         rows, slots = candidates.rows, candidates.places - 1
@@ -92,13 +99,15 @@ class CrossEncoder(FineTuningRecipe):
             )
         response = response.swapped(slots >= 0, pool.talks.turns(others).split_last()[1])
         response.speakers[:] = turns.last_speaker[:, None]
-        context, response, was_cut = truncate(context, response, self.max_seq_length - 3, draws.keys("truncate"))
+        marks = self._pair_marks
+        room = self.max_seq_length - sum(map(len, marks))
+        context, response, was_cut = truncate(context, response, room, draws.keys("truncate"))
         view = Sequences(len(batch), self.max_seq_length, self.tokens.id("pad"))
-        view.add_token(self.tokens.id("cls"))
+        view.add_marks(marks.opening)
         view.add_turns(context)
-        view.add_token(self.tokens.id("sep"))
+        view.add_marks(marks.middle)
         view.add_turns(response, segment=1)
-        view.add_token(self.tokens.id("sep"), segment=1, speaker=turns.last_speaker)
+        view.add_marks(marks.closing, turns.last_speaker)
         out |= self._graph(talks, context, response) if self.graph else {}
         out |= self._inputs(view)
         return out | {
@@ -111,17 +120,21 @@ class CrossEncoder(FineTuningRecipe):
     def _graph(self, talks: Conversations, context: Turns, response: Turns) -> Batch:
         """A false response keeps the true one's link. CLS and each SEP count with the turn beside them."""
         rows, lengths = np.arange(len(context.lengths)), context.lengths.copy()
-        lengths[:, 0] += 1
-        lengths[rows, context.last] += 1
-        lengths[rows, context.last + 1] = response.lengths.sum(axis=1) + 1
+        opening, middle, closing = map(len, self._pair_marks)
+        lengths[:, 0] += opening
+        lengths[rows, context.last] += middle
+        lengths[rows, context.last + 1] = response.lengths.sum(axis=1) + closing
         return graph_of(talks.matrix("reply_to"), talks.speakers > 0, lengths, self.max_seq_length)
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
         label = row[self._names.label]
         verdict = f"{label:g} ({'true' if label else 'false'} response), for context {row['ctx_id']}"
-        return Description(
-            {"text": describe_pair(self.tokens, *(row[name] for name in self._names[:3])), "label": verdict}
-        )
+        text = describe_pair(self.tokens, row[self._names.ids], row[self._names.mask], self._segments(row).tolist())
+        return Description({"text": text, "label": verdict})
+
+    def _segments(self, made: Row) -> Array:
+        """Of one output row or a batch of them, whether or not the model takes segments."""
+        return self._pair_marks.segments_in(np.asarray(made[self._names.ids]), np.asarray(made[self._names.mask]))
 
     def _idle_settings(self) -> dict[str, str]:
         idle, split = super()._idle_settings(), self.input_split
@@ -156,7 +169,7 @@ class CrossEncoder(FineTuningRecipe):
         return _Pool(talks, Negatives(talks.values("response_hash"), talks.threads, true_rows), hard)
 
     def _rules(self, batch: Batch) -> dict[str, Rules]:
-        lengths = batch[self._names.segments].sum(axis=1)
+        lengths = self._segments(batch).sum(axis=1)
         return {"response": response_rules(lengths, batch[self._names.label], batch["ctx_id"])}
 
     def describe_batch(self, batch: Batch) -> Measures:

@@ -7,10 +7,9 @@ import numpy as np
 
 from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Span
-from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged
 from turnloom.processing._shared.labels import IGNORED
-from turnloom.processing.focus.recipe import FocusRecipe, Pieces
+from turnloom.processing.focus.recipe import FocusRecipe, Pieces, targets_in
 from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.recipe import tokenizer_option
 
@@ -22,10 +21,9 @@ class FocusBart(FocusRecipe):
     name = "focus-bart"
 
     tokenizer: Any = tokenizer_option("facebook/bart-base")
-    whole_reply: bool = option(False, "Keep the first token of `reply`, which the original loses.")
 
     def columns(self) -> list[Column]:
-        decoder = [self._ragged(name, "decoder") for name in ("decoder_input_ids", "lm_labels", "token_type_ids")]
+        decoder = [self._ragged(name, "decoder") for name in ("decoder_input_ids", self._labels, "token_type_ids")]
         return self._with_shared_columns(decoder, [], [])
 
     def _sequences(self, pieces: Pieces) -> Batch:
@@ -37,18 +35,18 @@ class FocusBart(FocusRecipe):
         return {
             "input_ids": Ragged.join(marks.bos, marks.persona, pieces.persona, pieces.history),
             "decoder_input_ids": Ragged.join(marks.bos, target),
-            "lm_labels": Ragged.join(target, IGNORED) if self.aligned_labels else Ragged.join(IGNORED, target),
+            self._labels: Ragged.join(IGNORED, target) if self.original else Ragged.join(target, IGNORED),
             "token_type_ids": Ragged.filled(marks.machine, typed),
             "mc_token_ids": np.zeros(len(reply), np.int32),
-            "reply": reply if self.whole_reply else reply.cut(1, reply.lengths),
+            "reply": reply.cut(1, reply.lengths) if self.original else reply,
             "dialog": Ragged.join(marks.bos, pieces.history),
         }
 
     def _sequence_lengths(self, persona: Array, history: Array, reply: Array) -> dict[str, Array]:
         return {
             "input": 2 + persona + history,
-            "decoder": np.full_like(reply, 1 if self.stock_prompt else 2) if self.generation else 2 + reply,
-            "reply": reply if self.whole_reply else np.maximum(reply - 1, 0),
+            "decoder": np.full_like(reply, 2 if self.original else 1) if self.generation else 2 + reply,
+            "reply": np.maximum(reply - 1, 0) if self.original else reply,
             "dialog": 1 + history,
         }
 
@@ -60,8 +58,7 @@ class FocusBart(FocusRecipe):
         return (self._marks.bos,)
 
     def _describe_sequences(self, row: Row) -> dict[str, list[Span]]:
-        targets = sum(label != IGNORED for label in row["lm_labels"])
         return {
             "encoder": self._segments(row["input_ids"]),
-            "decoder": self._segments(row["decoder_input_ids"], targets),
+            "decoder": self._segments(row["decoder_input_ids"], targets_in(row)),
         }

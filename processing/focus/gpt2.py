@@ -12,7 +12,7 @@ from turnloom._core.ragged import Array, Ragged
 from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing._shared.rounds import PARAGRAPHS
 from turnloom.processing.focus.encoding import PARAGRAPH_TOKENS
-from turnloom.processing.focus.recipe import FocusRecipe, Pieces
+from turnloom.processing.focus.recipe import FocusRecipe, Pieces, targets_in
 from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.recipe import tokenizer_option
@@ -28,7 +28,7 @@ class FocusGpt2(FocusRecipe):
 
     def columns(self) -> list[Column]:
         columns = self._with_shared_columns(
-            [self._ragged("lm_labels", "input"), self._ragged("token_type_ids", "input")],
+            [self._ragged(self._labels, "input"), self._ragged("token_type_ids", "input")],
             [Column("tot_knowledge_token_ids", shape=(PARAGRAPHS, PARAGRAPH_TOKENS))],
             [self._ragged("dialog_tti", "dialog")],
         )
@@ -52,10 +52,10 @@ class FocusGpt2(FocusRecipe):
         spoken = Ragged.join(pieces.history, marks.machine, target)
         speakers = Ragged.join(pieces.speakers, Ragged.filled(marks.machine, target.lengths + 1))
         ids, dialog = Ragged.join(marks.bos, marks.persona, pieces.persona, spoken), Ragged.join(marks.bos, spoken)
-        ignored = (ids if self.aligned_labels else dialog).lengths - target.lengths
+        ignored = (dialog if self.original else ids).lengths - target.lengths
         return {
             "input_ids": ids,
-            "lm_labels": Ragged.join(Ragged.filled(IGNORED, ignored), target),
+            self._labels: Ragged.join(Ragged.filled(IGNORED, ignored), target),
             "token_type_ids": Ragged.join(Ragged.filled(marks.persona, pieces.persona.lengths + 2), speakers),
             "mc_token_ids": ids.lengths - target.lengths - 1,
             "reply": pieces.reply,
@@ -76,4 +76,4 @@ class FocusGpt2(FocusRecipe):
         return ()
 
     def _describe_sequences(self, row: Row) -> dict[str, list[Span]]:
-        return {"input": self._segments(row["input_ids"], sum(label != IGNORED for label in row["lm_labels"]))}
+        return {"input": self._segments(row["input_ids"], targets_in(row))}

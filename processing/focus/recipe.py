@@ -62,13 +62,9 @@ class FocusRecipe(TokenizingRecipe):
     max_length: int = option(1024, "Tokens in a sequence, at most. The oldest history goes first.", minimum=8)
     generation: bool = option(False, "End the input where the reply would start.")
     gold_knowledge: bool = option(False, "Make the right knowledge candidate the only paragraph.")
-    aligned_labels: bool = option(False, "Line lm_labels up as the stock transformers model expects.")
     num_knowledge_candidates: int = option(10, "Knowledge candidates in a row.", minimum=1)
-    stock_prompt: bool = option(
-        False,
-        "With --generation, suit a stock model's generate: pad GPT-2 on the left, and start BART's decoder at BOS.",
-    )
     knowledge_in_input: bool = option(False, "Put <knowledge> and the best paragraph after the persona in input_ids.")
+    original: bool = option(False, "Write the arrays of FoCus's own script, which suit its models and no stock one.")
 
     def encode(self, batch: pa.Table) -> pa.Table:
         return Encoder(self, batch).encode()
@@ -81,6 +77,7 @@ class FocusRecipe(TokenizingRecipe):
         personas = Ragged.from_arrow(batch["persona_candidates"])
         personas = Ragged.join(*self._candidate_opening, personas, marks.persona, marks.eos)
         out |= {
+            "attention_mask": Ragged.filled(1, out["input_ids"].lengths),
             "input_eos": out["input_ids"].lengths - 1,
             "persona_candidates": personas,
             "persona_can_idx": _last_indices(personas, len(batch)),
@@ -117,13 +114,17 @@ class FocusRecipe(TokenizingRecipe):
         return Description(parts)
 
     def _idle_settings(self) -> dict[str, str]:
-        idle = super()._idle_settings() | ({} if self.generation else {"stock_prompt": "--generation is off"})
         of_knowledge = () if self._has_knowledge else ("num_knowledge_candidates", "knowledge_in_input")
-        return idle | dict.fromkeys(of_knowledge, "the rows have no knowledge")
+        return super()._idle_settings() | dict.fromkeys(of_knowledge, "the rows have no knowledge")
 
     @property
     def _is_stock_prompt(self) -> bool:
-        return self.generation and self.stock_prompt
+        return self.generation and not self.original
+
+    @property
+    def _labels(self) -> str:
+        """The original's are lined up in another way, and so have another name."""
+        return "lm_labels" if self.original else "labels"
 
     def _lengths(self, encoded: pa.Table) -> dict[str, Array]:
         def items(name: str) -> Array:
@@ -160,7 +161,7 @@ class FocusRecipe(TokenizingRecipe):
         raise NotImplementedError
 
     def _ragged(self, name: str, width: str) -> Column:
-        return Column(name, shape=(width,), pad=IGNORED if name == "lm_labels" else self._marks.pad)
+        return Column(name, shape=(width,), pad=IGNORED if name == self._labels else self._marks.pad)
 
     def _with_shared_columns(self, first: list[Column], knowledge: list[Column], last: list[Column]) -> list[Column]:
         """In the order of the original's tuples, and then where each row came from."""
@@ -175,6 +176,7 @@ class FocusRecipe(TokenizingRecipe):
         ]
         return [
             self._ragged("input_ids", "input"),
+            *([] if self.original else [Column("attention_mask", "int8", ("input",))]),
             Column("input_eos"),
             *first,
             Column("mc_token_ids"),
@@ -230,6 +232,11 @@ class FocusRecipe(TokenizingRecipe):
     def missing_columns(self, columns: Collection[str]) -> list[str]:
         wanted = self.needs + (_KNOWLEDGE if "knowledge" in columns or self.gold_knowledge else ())
         return [name for name in wanted if name not in columns]
+
+
+def targets_in(row: Row) -> int:
+    """How many tokens of an output row carry the loss."""
+    return sum(label != IGNORED for label in row["labels" if "labels" in row else "lm_labels"])
 
 
 def _last_indices(items: Ragged, rows: int) -> Array:

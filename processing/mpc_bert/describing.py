@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from turnloom._core.description import Description, Span, Style, Turn
-from turnloom.processing.mpc_bert.views import POINTERS
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS
 from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair, styled
 
@@ -24,6 +24,9 @@ def describe(recipe: "MpcBert", row: Row, encoded: Row | None) -> Description:
         parts["RUR"] = _listed([f"turn {turn} replies to turn {parent}" for turn, parent in sorted(replies)])
     if "iss" in recipe.objectives:
         hidden = _targets(row, "masked_sr_weights", "masked_sr_positions", "masked_sr_labels")
+        if ALL_ISS_LABELS in row:
+            flagged = _targets(row, "masked_sr_weights", "masked_sr_positions", ALL_ISS_LABELS)
+            hidden = [(turn, " and ".join(str(at) for at, flag in enumerate(own) if flag)) for turn, own in flagged]
         parts["ISS"] = _listed([f"turn {turn}'s hidden speaker also said turn {same}" for turn, same in hidden])
     if "pcd" in recipe.objectives:
         words = "{}→{} and {}→{} have one speaker and addressee, unlike {}→{}"
@@ -47,7 +50,7 @@ def _turns(recipe: "MpcBert", row: Row, encoded: Row | None, parents: dict[int, 
     if encoded is not None:
         bounds = pairwise([0, *accumulate(encoded["lengths"])])
         return [
-            Turn(f"speaker {speaker}", recipe.tokens.decode(encoded["tokens"][start:end]), parent)
+            Turn(f"speaker {speaker}", recipe.tokens.decode(encoded["tokens"][start:end]).strip(), parent)
             for speaker, (start, end), parent in zip(encoded["speakers"], bounds, encoded["reply_to"], strict=True)
             if speaker
         ]

@@ -32,8 +32,6 @@ _SETTINGS_OF = {
     "max_predictions_per_seq_cd": "pcd",
     "max_utr_length": "msur",
     "whole_word_masking": "mlm",
-    "all_iss_labels": "iss",
-    "hide_snd_speakers": "snd",
 }
 
 
@@ -55,8 +53,6 @@ class MpcBert(ConversationRecipe):
     max_predictions_per_seq_sr: int = option(2, "ISS targets in a row, at most.", minimum=1)
     max_predictions_per_seq_cd: int = option(2, "PCD triples in a row, at most.", minimum=1)
     whole_word_masking: bool = option(False, "Let MLM choose whole words, so that no target is half visible.")
-    all_iss_labels: bool = option(False, "Add masked_sr_all_labels, which marks every earlier turn by an ISS speaker.")
-    hide_snd_speakers: bool = option(False, "Give SND's view no speaker ids, from which its label can be guessed.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -131,7 +127,7 @@ class MpcBert(ConversationRecipe):
 
     @property
     def _has_all_iss_labels(self) -> bool:
-        return self.all_iss_labels and "iss" in self.objectives
+        return not self.original and "iss" in self.objectives
 
     def _rules(self, batch: Batch) -> dict[str, Rules]:
         return rules_of(batch)

@@ -5,7 +5,7 @@ import numpy as np
 from turnloom import metrics
 from turnloom._core.columns import Batch
 from turnloom._core.ragged import Array, Ragged
-from turnloom.processing.mpc_bert.views import POINTERS
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS
 from turnloom.processing.toolkit.draws import hash_rows
 from turnloom.processing.toolkit.rules import (
     Rule,
@@ -31,6 +31,8 @@ def rules_of(batch: Batch) -> dict[str, Rules]:
         found["RUR"] = ranking_rules(metrics.speaker, scores, labels, turns)
     if "masked_sr_weights" in batch:
         rows, turns, labels = _targets(batch, "masked_sr")
+        if ALL_ISS_LABELS in batch:
+            labels = batch[ALL_ISS_LABELS][batch["masked_sr_weights"] > 0] > 0
         found["ISS"] = ranking_rules(metrics.speaker, speaker_scores(shown[rows], turns), labels, turns)
     if "pointer_cd_weights" in batch:
         found["PCD"] = _pointer_rules(batch, shown)

@@ -58,13 +58,14 @@ class Views:
             response = response.swapped(others >= 0, self.pool.talks.turns(others).split_last()[1])
             response.speakers[:] = responder[:, None]
             self.out["next_sentence_labels"] = (others >= 0)[:, None]
-        room = self.width - context.present.sum(axis=1) - 2
+        marks = self.recipe._pair_marks
+        room = self.width - context.present.sum(axis=1) - len(marks.middle) - len(marks.closing)
         context, response = self._truncate("mlm_nsp", context, response, room)
         view = Sequences(self.rows, self.width, self.pad)
         view.add_turns(context, opener=self.cls)
-        view.add_token(self.sep)
+        view.add_marks(marks.middle)
         view.add_turns(response, segment=1)
-        view.add_token(self.sep, segment=1, speaker=responder)
+        view.add_marks(marks.closing, responder)
         if "mlm" in self.recipe.objectives:
             recipe, keys = self.recipe, self.draws.keys("mlm")
             view.ids, positions, labels, weights = mask_tokens(
@@ -104,7 +105,7 @@ class Views:
             names = ("masked_sr_positions", "masked_sr_labels", "masked_sr_weights")
             targets = self._targets("iss", recipe.max_predictions_per_seq_sr, *names)
             hide_speakers(self._matrix("speakers"), starts, ends, self.draws.keys("iss"), scratch, speakers, *targets)
-            if recipe.all_iss_labels:
+            if recipe._has_all_iss_labels:
                 self.out[ALL_ISS_LABELS] = earlier_turns_by(self.talks.speakers, targets[0])
         if "pcd" in recipe.objectives:
             limit, latest = recipe.max_predictions_per_seq_cd, self._matrix("addressee_turns")
@@ -130,12 +131,15 @@ class Views:
         others = self._negatives("snd", pool.second_threads, truths, threads)
         second = turns.only(marks == 2).swapped(others >= 0, pool.talks.turns(others).only(pool_marks[others] == 2))
         view = Sequences(self.rows, self.width, self.pad)
-        view.add_token(self.cls)
-        for segment, thread in enumerate(self._truncate("snd", turns.only(marks == 1), second, self.width - 3)):
-            if self.recipe.hide_snd_speakers:
+        opening, *endings = self.recipe._pair_marks
+        room = self.width - sum(map(len, self.recipe._pair_marks))
+        view.add_marks(opening)
+        for segment, thread in enumerate(self._truncate("snd", turns.only(marks == 1), second, room)):
+            # A random thread keeps its own speaker numbers. Even renumbered, they would show how many turns it has.
+            if not self.recipe.original:
                 thread = replace(thread, speakers=np.zeros_like(thread.speakers))
             view.add_turns(thread, segment)
-            view.add_token(self.sep, segment, thread.last_speaker)
+            view.add_marks(endings[segment], thread.last_speaker)
         self._add_view("snd", *view.matrices)
         self.out["next_thread_labels"] = (others >= 0)[:, None]
         self.out[changed("SND taken from a conversation that branches")] = borrows

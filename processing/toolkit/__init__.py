@@ -1,9 +1,7 @@
 """What a recipe is built from. The names below are public; the modules that define them are not."""
 
-from turnloom._core.columns import Column
 from turnloom._core.counts import changed, counted, skipped, truncated
-from turnloom._core.description import Description, Measures
-from turnloom._core.options import option
+from turnloom._core.description import Description, Measures, Span, Turn
 from turnloom._core.ragged import Ragged
 from turnloom.processing.toolkit.draws import Draws, hash_rows
 from turnloom.processing.toolkit.inputs import read_numbers, read_texts, refuse
@@ -15,21 +13,21 @@ from turnloom.processing.toolkit.tokenizing.spans import describe_pair
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 __all__ = [
-    "Column",
     "Description",
     "Draws",
     "Measures",
     "Negatives",
     "Ragged",
+    "Span",
     "Template",
     "Tokenizer",
     "TokenizingRecipe",
+    "Turn",
     "changed",
     "counted",
     "describe_pair",
     "hash_rows",
     "mask_tokens",
-    "option",
     "read_numbers",
     "read_texts",
     "refuse",

@@ -14,8 +14,8 @@ from turnloom.errors import InputError
 Rows: TypeAlias = datasets.Dataset | datasets.IterableDataset
 
 
-def unformatted(data: datasets.IterableDataset) -> datasets.IterableDataset:
-    plain = data.with_format(None)
+def unformatted(data: datasets.IterableDataset, decodes: bool = True) -> datasets.IterableDataset:
+    plain = (data if decodes else data.decode(False)).with_format(None)
     plain.set_epoch(data.epoch)  # which the copy loses, and on which a shuffled stream's rows may depend
     return plain
 
@@ -31,7 +31,7 @@ def batches(data: Rows, columns: Sequence[str], size: int) -> Iterator[pa.Table]
     features = datasets.Features({name: data.features[name] for name in columns}) if data.features else None
     schema = None if features is None else features.arrow_schema
     stored = schema and stored_schema(schema)
-    for rows in unformatted(data).iter(size):
+    for rows in unformatted(data, decodes=stored == schema).iter(size):  # decoding JSON would alter its numbers
         absent = [None] * len(next(iter(rows.values())))
         values = {name: rows.get(name, absent) for name in columns}
         if features is None or stored == schema:

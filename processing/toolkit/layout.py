@@ -1,6 +1,6 @@
 """Where the special tokens go around one text or two."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import tokenizers
@@ -27,7 +27,7 @@ class Template:
     """
 
     def __init__(self, tokenizer: Tokenizer, width: int, *, bert: bool = False) -> None:
-        self._single, self._pair = _berts(tokenizer) if bert else _own(tokenizer)
+        self._single, self._pair = _pieces(tokenizer, bert)
         self._width, self._pad = width, tokenizer.id("pad")
         self._single_room, self._pair_room = width - (len(self._single) - 1), width - (len(self._pair) - 2)
         if self._pair_room < 2:
@@ -53,6 +53,40 @@ class Template:
             ids[rows], segments[rows] = tokens.pad(self._width, self._pad), Ragged.join(*types).pad(self._width)
             mask[rows] = np.arange(self._width) < tokens.lengths[:, None]
         return ids, mask, segments
+
+
+class PairMarks(NamedTuple):
+    """The special tokens before, between and after two texts, each with its segment."""
+
+    opening: _Pieces
+    middle: _Pieces
+    closing: _Pieces
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, bert: bool) -> "PairMarks":
+        """Where the tokenizer numbers no segments, the second text and what closes it are segment 1."""
+        pair = _pieces(tokenizer, bert)[1]
+        first, second = ([token for token, _ in pair].index(text) for text in (_FIRST, _SECOND))
+        if second == first + 1:
+            return cls.of(tokenizer, bert=True)  # which names the token that it lacks
+        closing = [(token, segment or 1) for token, segment in pair[second + 1 :]]
+        return cls(pair[:first], pair[first + 1 : second], closing)
+
+    def segments_in(self, ids: Array, mask: Array) -> Array:
+        """For rows that have no column of segments. No text holds a special token, so the first one ends it."""
+        after_opening = np.arange(ids.shape[-1]) >= len(self.opening)
+        middle = ((ids == self.middle[0][0]) & after_opening).argmax(axis=-1, keepdims=True)
+        segments: Array = (np.arange(ids.shape[-1]) >= middle + len(self.middle)) * mask
+        return segments
+
+
+def _pieces(tokenizer: Tokenizer, bert: bool) -> tuple[_Pieces, _Pieces]:
+    """Those of one text and of a pair. BERT's stand in for a template that would put nothing between two texts."""
+    single, pair = _own(tokenizer)
+    tokens = [token for token, _ in pair]
+    is_parted = tokens.index(_SECOND) > tokens.index(_FIRST) + 1
+    can_part = None not in (tokenizer.find("cls"), tokenizer.find("sep"))
+    return _berts(tokenizer) if bert or (can_part and not is_parted) else (single, pair)
 
 
 def _berts(tokenizer: Tokenizer) -> tuple[_Pieces, _Pieces]:

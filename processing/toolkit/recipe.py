@@ -28,6 +28,7 @@ class InputSplit:
     features: datasets.Features = dataclasses.field(default_factory=datasets.Features)
     labelled: bool = True
     has_zero_labels: bool = False
+    is_scored: bool = False  # a model is evaluated on it, and not trained
 
 
 class Resource(Protocol):
@@ -66,7 +67,8 @@ class Recipe:
         unit_column: An encoded column whose runs of equal values a shuffle keeps together.
         window_rows: Source rows for each call of `encode`, and in each window of an uncached stream.
         default_corpus: What the command reads without `--corpus`.
-        input_split: The `name` and `features` of the split that the recipe runs on, and whether it is `labelled`.
+        input_split: The `name` and `features` of the split that the recipe runs on, whether it is `labelled`, and
+            whether it `is_scored` rather than trained on.
 
     Example:
         @dataclass(frozen=True, kw_only=True)

@@ -41,7 +41,9 @@ def test_mpc_bert(flag, lower, cli, toy):
     Path("uncased_L-12_H-768_A-12").mkdir()
     shutil.copy(toy, "uncased_L-12_H-768_A-12")
     assert cli("compat", "mpc-bert", flag, "--dupe_factor=2", "--random_seed", 7, "--masked_lm_prob=0.2").status == 0
-    recipe = turnloom.MpcBert(tokenizer=toy, do_lower_case=lower, dupe_factor=2, seed=7, masked_lm_prob=0.2)
+    recipe = turnloom.MpcBert(
+        tokenizer=toy, do_lower_case=lower, dupe_factor=2, seed=7, masked_lm_prob=0.2, original=True
+    )
     rows = turnloom.load_dataset("ubuntu-irc", data_files=train)
     assert Path("data/pretraining_data.tfrecord").read_bytes() == records(rows, recipe)
     assert cli("compat", "mpc-bert", f"--output_file={train}").status == 2
@@ -89,7 +91,7 @@ def test_ioi(ubuntu, cli):
     parser = ioi.get_record_parser(SimpleNamespace(max_turn=10, max_utterance_len=50))
     names = ["context", "context_len", "response", "response_len", "turn", "y_label"]
     for name, split in [("train", "train"), ("valid", "validation"), ("test", "validation")]:
-        recipe = turnloom.Ioi(vectors=ubuntu / "ubuntu.200d.word2vec", shuffle=name == "train")
+        recipe = turnloom.Ioi(vectors=ubuntu / "ubuntu.200d.word2vec", shuffle=name == "train", original=True)
         expected = turnloom.prepare(sample("ubuntu-v1", split=split), recipe).select_columns(names).to_dict()
         (batch,) = ioi.get_batch_dataset(str(ubuntu / f"{name}.tfrecords"), parser, 100, 1, 10, is_test=True)
         assert_same_arrays(dict(zip(names, batch, strict=True)), expected)

@@ -1,6 +1,7 @@
 """Every template that TRL ships, against `apply_chat_template` and TRL's twins with `{% generation %}` marks."""
 
 import contextlib
+import datetime
 import importlib.metadata
 import itertools
 import re
@@ -33,7 +34,10 @@ EXPLAINED = [
 
 def encoded(tokenizer, rows, **settings):
     """With the skipped rows and their flags."""
-    recipe = bind(turnloom.Chat(tokenizer=tokenizer, max_length=99_999, **settings), InputSplit("train", FEATURES))
+    dated = {"date": datetime.date.today().isoformat()}  # as `apply_chat_template` has it
+    recipe = bind(
+        turnloom.Chat(tokenizer=tokenizer, max_length=99_999, **dated | settings), InputSplit("train", FEATURES)
+    )
     return recipe.encode(datasets.Dataset.from_list(rows, features=FEATURES).with_format("arrow")[:]).to_pylist()
 
 

@@ -1,4 +1,4 @@
-"""The options that take a shortcut or a wrong label away."""
+"""What takes a shortcut or a wrong label away."""
 
 import itertools
 
@@ -8,8 +8,9 @@ import tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import turnloom
-from support import TOY_VOCABULARY, rows_of, sample, talk
+from support import TOY_VOCABULARY, numbered_talks, rows_of, sample, talk
 from turnloom import CrossEncoder, MpcBert
+from turnloom.processing.cross_encoder import hard
 
 
 def arrays(rows, recipe):
@@ -34,8 +35,11 @@ def test_words_are_chosen_whole_and_at_the_same_rate(name):
     def partly_chosen(rows):
         found = 0
         for row, turns in zip(range(len(rows["masked_lm_ids"])), itertools.cycle(talks["utterances"])):
-            encoded = tokenizer(turns, add_special_tokens=False)
+            spaced = [" " * (at > 0) + turn.removeprefix(" " * (at > 0)) for at, turn in enumerate(turns)]
+            encoded = tokenizer(spaced, add_special_tokens=False)
             words = [(at, word) for at in range(len(turns)) for word in [None, *encoded.word_ids(at)]]
+            if "roberta" in name:  # which has two marks before the response
+                words.insert(words.index((len(turns) - 1, None)), (0, None))
             chosen = set(rows["masked_lm_positions"][row][rows["masked_lm_weights"][row] > 0])
             found += len({words[at] for at in chosen} & {word for at, word in enumerate(words) if at not in chosen})
         return found
@@ -60,9 +64,9 @@ def test_a_vocabulary_that_marks_no_words_is_refused():
         turnloom.prepare(rows_of(talk(["a", "b"], [1, 2])), recipe)
 
 
-def test_each_option_changes_only_its_own_column():
+def test_by_default_snd_has_no_speaker_ids_and_iss_all_its_labels():
     talks = sample("ubuntu-irc")
-    usual, clean = arrays(talks, MpcBert()), arrays(talks, MpcBert(hide_snd_speakers=True, all_iss_labels=True))
+    usual, clean = arrays(talks, MpcBert(original=True)), arrays(talks, MpcBert())
     assert usual["speaker_ids_snd"].any()
     assert not clean["speaker_ids_snd"].any()
     changed = [name for name in clean if not np.array_equal(clean[name], usual.get(name))]
@@ -70,7 +74,7 @@ def test_each_option_changes_only_its_own_column():
 
 
 def test_iss_names_every_earlier_turn_of_the_speaker(toy):
-    recipe = MpcBert(tokenizer=toy, objectives=["iss"], all_iss_labels=True, max_utr_num=5, dupe_factor=30)
+    recipe = MpcBert(tokenizer=toy, objectives=["iss"], max_utr_num=5, dupe_factor=30)
     rows = turnloom.prepare(rows_of(talk(list("abcde"), [1, 2, 1, 3, 1])), recipe)
     found = {row["masked_sr_positions"][0]: row["masked_sr_all_labels"] for row in rows}
     assert found == {2: [[1, 0, 0, 0, 0], [0] * 5], 4: [[1, 0, 1, 0, 0], [0] * 5]}
@@ -123,12 +127,30 @@ def test_more_hard_negatives_than_negatives_are_refused():
         CrossEncoder(negatives=1, hard_negatives=2)
 
 
-def test_ubuntu_v2_without_eou(tmp_path):
+@pytest.mark.parametrize("streaming", [False, True])
+def test_only_word_recipes_and_the_original_see_ubuntu_v2s_eou(streaming, toy, tmp_path):
     (tmp_path / "train.csv").write_text(
         "Context,Utterance,Label\na __eou__ b __eou__ __eot__ c __eou__ __eot__,d __eou__,1\n"
     )
-    found = [turnloom.load_dataset("ubuntu-v2", data_dir=tmp_path, drop_eou=on)["train"][0] for on in (False, True)]
-    assert [row["utterances"] for row in found] == [
-        ["a __eou__ b __eou__", "c __eou__", "d __eou__"],
-        ["a b", "c", "d"],
-    ]
+    talks = turnloom.load_dataset("ubuntu-v2", data_dir=tmp_path, split="train", streaming=streaming)
+
+    def row(recipe):
+        return next(iter(turnloom.prepare(talks, recipe)))
+
+    assert row(CrossEncoder(tokenizer=toy))["input_sents"][:8] == [2, 10, 11, 12, 3, 13, 3, 0]
+    assert [turn["content"] for turn in row(turnloom.Chat(style="messages"))["messages"]] == ["a b", "c", "d"]
+    assert row(turnloom.Dam(vocabulary=["d", "__eou__"]))["response"][:3] == [2, 3, 0]
+    assert sum(row(CrossEncoder(tokenizer=toy, original=True))["input_mask"]) > 7
+
+
+def test_an_eou_that_someone_typed_stays():
+    (row,) = turnloom.prepare(rows_of(talk(["is __eou__ a word?", "no"], [1, 2])), turnloom.Chat(style="messages"))
+    assert row["messages"][0]["content"] == "is __eou__ a word?"
+
+
+def test_a_threads_responses_are_looked_up_once_however_many_rows_it_has(toy, monkeypatch):
+    sizes, places = [], hard._places
+    monkeypatch.setattr(hard, "_places", lambda ordered, values: sizes.append(len(values)) or places(ordered, values))
+    talks = numbered_talks(range(300)).add_column("thread", [min(at, 5) for at in range(300)])
+    assert len(turnloom.prepare(talks, CrossEncoder(tokenizer=toy, hard_negatives=1))) == 600
+    assert sum(sizes) < 300 * 20

@@ -7,6 +7,7 @@ import torch
 
 import turnloom
 from support import assert_same_arrays, read_output, sample, write_json_lines
+from trainers import arguments
 from turnloom import FocusBart, FocusGpt2
 
 RECIPES = {"gpt2": FocusGpt2, "bart": FocusBart}
@@ -58,7 +59,9 @@ def in_tensors(rows, recipe, folder, names):
 def test_the_expected_arrays_are_reproduced(model, variant, shared, tmp_path):
     rows = turnloom.load_dataset("focus", data_files=shared / "expected/focus/train_focus.json", split="train")
     expected = np.load(shared / f"expected/focus/{model}{variant}.npz")
-    assert_same_arrays(in_tensors(rows, RECIPES[model](**OPTIONS[variant]), tmp_path, expected), expected)
+    assert_same_arrays(
+        in_tensors(rows, RECIPES[model](original=True, **OPTIONS[variant]), tmp_path, expected), expected
+    )
 
 
 def random_dialogue(rng):
@@ -87,7 +90,7 @@ def test_random_dialogues_give_the_originals_arrays(model, seed, history, genera
     path.write_text(json.dumps({"data": [random_dialogue(rng) for _ in range(25)]}))
     original.run("focus", path, tmp_path / "theirs.npz", model=model, max_history=history, generation=generation)
     expected, rows = np.load(tmp_path / "theirs.npz"), turnloom.load_dataset("focus", data_files=path, split="train")
-    recipe = RECIPES[model](max_history=history, generation=generation)
+    recipe = RECIPES[model](max_history=history, generation=generation, original=True)
     assert_same_arrays(in_tensors(rows, recipe, tmp_path / "out", expected), expected)
 
 
@@ -95,19 +98,19 @@ def test_the_layout_for_gpt2(run):
     row, _ = run(FocusGpt2, dialogue())
     assert row["input_ids"] == [BOS, PERSONA, A, HUMAN, B, MACHINE, C, D, EOS]
     assert row["token_type_ids"] == [PERSONA] * 3 + [HUMAN] * 2 + [MACHINE] * 4
-    assert row["lm_labels"] == [-100] * 4 + [C, D, EOS]
+    assert (row["labels"], row["attention_mask"]) == ([-100] * 6 + [C, D, EOS], [1] * 9)
     assert (row["mc_token_ids"], row["input_eos"], row["dialogue_id"], row["round"]) == (5, 8, "D", 1)
     assert row["persona_candidates"][0] == [A, PERSONA, EOS]
     assert row["knowledge_candidates"][1] == [BOS, G, KNOWLEDGE, EOS]
-    assert run(FocusGpt2, dialogue(), aligned_labels=True)[0]["lm_labels"] == [-100] * 6 + [C, D, EOS]
+    assert run(FocusGpt2, dialogue(), original=True)[0]["lm_labels"] == [-100] * 4 + [C, D, EOS]
 
 
 def test_the_layout_for_bart(run):
     row, _ = run(FocusBart, dialogue())
     assert (row["input_ids"], row["decoder_input_ids"]) == ([BOS, PERSONA, A, HUMAN, B], [BOS, C, D, EOS])
+    assert (row["labels"], row["reply"]) == ([C, D, EOS, -100], [C, D])
+    row, _ = run(FocusBart, dialogue(), original=True)
     assert (row["lm_labels"], row["reply"]) == ([-100, C, D, EOS], [D])
-    row, _ = run(FocusBart, dialogue(), aligned_labels=True, whole_reply=True)
-    assert (row["lm_labels"], row["reply"]) == ([C, D, EOS, -100], [C, D])
 
 
 @pytest.mark.parametrize("recipe", RECIPES.values())
@@ -140,23 +143,23 @@ class TestAwkwardDialogues:
     def test_empty_texts_and_literal_special_tokens(self, run, recipe):
         row, _ = run(recipe, dialogue(["<human>", ""], [""], [""] * 5))
         assert (row["input_ids"].count(HUMAN), row["reply"]) == (1, [])
-        assert [label for label in row["lm_labels"] if label != -100] == [EOS]
+        assert [label for label in row["labels"] if label != -100] == [EOS]
 
     def test_one_token_too_many_drops_the_oldest_turn(self, run, recipe):
         record = dialogue(["a a", "b", "c", "d"])
-        whole, _ = run(recipe, record, max_history=2, aligned_labels=True)
+        whole, _ = run(recipe, record, max_history=2)
         size = len(whole["input_ids"])
         assert run(recipe, record, max_history=2, max_length=size)[1]["truncated"] == {}
-        row, split = run(recipe, record, max_history=2, max_length=size - 1, aligned_labels=True)
+        row, split = run(recipe, record, max_history=2, max_length=size - 1)
         assert row["input_ids"] == whole["input_ids"][:3] + whole["input_ids"][6:]
-        assert (row["input_eos"], row["lm_labels"][-4:]) == (size - 4, whole["lm_labels"][-4:])
+        assert (row["input_eos"], row["labels"][-4:]) == (size - 4, whole["labels"][-4:])
         assert split["truncated"] == {"oldest history dropped": 1}
 
     def test_long_texts_are_cut_when_no_history_is_left(self, run, recipe):
         row, split = run(recipe, dialogue(["b " * 30 + "e", "c " * 30], ["a " * 30]), max_length=20)
-        assert len(row["input_ids"]) == 20 >= len(row["lm_labels"])
+        assert len(row["input_ids"]) == 20 >= len(row["labels"])
         assert {HUMAN, E, A} < set(row["input_ids"])
-        assert row["lm_labels"][-2:] == [C, EOS]
+        assert [label for label in row["labels"] if label != -100][-2:] == [C, EOS]
         assert split["truncated"] == {"persona cut": 1, "question cut": 1, "reply cut": 1}
 
     def test_a_round_with_no_reply_serves_generation_only(self, run, recipe):
@@ -180,11 +183,11 @@ def test_a_stock_model_has_its_loss_on_the_reply_alone(model, tmp_path):
     import transformers
 
     talks = sample("focus")
-    turnloom.build(talks, RECIPES[model](aligned_labels=True), tmp_path)
+    turnloom.build(talks, RECIPES[model](), tmp_path)
     batch = {name: torch.from_numpy(values).long() for name, values in read_output(tmp_path).items()}
     saved = transformers.AutoTokenizer.from_pretrained(tmp_path / "tokenizer")
     assert saved.convert_tokens_to_ids("<machine>") == {"gpt2": 50257, "bart": 50265}[model]
-    inputs = {"input_ids": batch["input_ids"], "attention_mask": batch["input_ids"] != saved.pad_token_id}
+    inputs = {"input_ids": batch["input_ids"], "attention_mask": batch["attention_mask"]}
     if model == "gpt2":
         network = transformers.GPT2LMHeadModel(
             transformers.GPT2Config(n_layer=1, n_head=1, n_embd=8, initializer_range=1.0)
@@ -196,7 +199,7 @@ def test_a_stock_model_has_its_loss_on_the_reply_alone(model, tmp_path):
         inputs["decoder_input_ids"], firsts = batch["decoder_input_ids"], batch["round"] * 0
     network.resize_token_embeddings(len(saved), mean_resizing=False)
     with torch.no_grad():
-        found = network.eval()(**inputs, labels=batch["lm_labels"])
+        found = network.eval()(**inputs, labels=batch["labels"])
     texts = [history[-1] for row in talks for history in row["histories"]]
     replies = [[*ids, saved.eos_token_id] for ids in saved(texts, add_special_tokens=False)["input_ids"]]
     scores = [
@@ -204,3 +207,13 @@ def test_a_stock_model_has_its_loss_on_the_reply_alone(model, tmp_path):
     ]
     expected = torch.nn.functional.cross_entropy(torch.cat(scores), torch.cat(list(map(torch.tensor, replies))))
     torch.testing.assert_close(found.loss, expected)
+    trainer = turnloom.Trainer(network, arguments(tmp_path / "run"))
+    scored = trainer.evaluate(turnloom.stream(talks, RECIPES[model](), batch_size=len(replies)))
+    assert scored["eval_loss"] == pytest.approx(expected.item(), rel=1e-4)
+
+
+def test_recipes_with_equal_settings_share_no_cache(run):
+    assert ("decoder_input_ids" in run(FocusGpt2, dialogue())[0], "dialog_tti" in run(FocusBart, dialogue())[0]) == (
+        False,
+        False,
+    )

@@ -25,21 +25,21 @@ def small_tokenizer(folder):
 
 def batch_of(recipe):
     (batch,) = turnloom.stream(rows_of(*DIALOGUES), recipe, batch_size=2, shuffle=False)
-    return batch | {"attention_mask": batch["input_ids"] != recipe.tokens.id("pad")}
+    return batch
 
 
 def replies(kind, tokenizer, make_model, second, **more):
     torch.manual_seed(0)
-    recipe = kind(tokenizer=small_tokenizer(tokenizer), aligned_labels=True)
+    recipe = kind(tokenizer=small_tokenizer(tokenizer))
     batch, tokens, names = batch_of(recipe), recipe.tokens, ["input_ids", "attention_mask", second]
     ids = {f"{role}_token_id": tokens.id(role) for role in ("bos", "eos", "pad")}
     model = make_model(vocab_size=tokens.backend.get_vocab_size(), **ids).eval()
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(60):
-        model(**{name: batch[name] for name in names}, labels=batch["lm_labels"]).loss.backward()
+        model(**{name: batch[name] for name in names}, labels=batch["labels"]).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    prompts = batch_of(kind(tokenizer=recipe.tokenizer, generation=True, stock_prompt=True))
+    prompts = batch_of(kind(tokenizer=recipe.tokenizer, generation=True))
     start = {"decoder_start_token_id": tokens.id("bos")} if more else {}
     said = model.generate(**{name: prompts[name] for name in names}, max_new_tokens=9, **start, **more)
     return tokens.backend.decode_batch(said[:, prompts[second].shape[1] :].tolist())

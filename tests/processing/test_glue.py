@@ -20,7 +20,7 @@ def test_the_expected_arrays_are_reproduced(name, shared):
     rows = turnloom.load_dataset(
         "xnli/zh" if task == "xnli" else f"glue/{task}", data_dir=shared / "data/glue", split=split
     )
-    found = turnloom.prepare(rows, Glue(max_seq_length=int(length))).with_format("numpy")[:]
+    found = turnloom.prepare(rows, Glue(max_seq_length=int(length), original=True)).with_format("numpy")[:]
     assert_same_arrays(found, np.load(shared / f"expected/glue/{name}.npz"))
 
 
@@ -51,7 +51,7 @@ def test_the_longer_text_loses_its_last_token_and_the_second_on_a_tie(toy, room)
 @pytest.mark.parametrize(
     ("style", "column", "labels", "names"),
     [
-        ("texar", "label_ids", [1, 2, 0, 0], ["contradiction", "entailment", "neutral"]),
+        ("texar", "label_ids", [1, 2, 0, -1], ["contradiction", "entailment", "neutral"]),
         ("transformers", "labels", [0, 1, 2, -100], ["entailment", "neutral", "contradiction"]),
     ],
 )
@@ -76,7 +76,12 @@ def test_the_transformers_style_is_the_tokenizers_own_template(name):
     pairs = sample("glue/mrpc").to_dict()
     found = turnloom.prepare(sample("glue/mrpc"), Glue(tokenizer=name, style="transformers")).to_dict()
     tokenizer = AutoTokenizer.from_pretrained(name)
-    expected = tokenizer(
-        pairs["sentence1"], pairs["sentence2"], padding="max_length", max_length=128, return_token_type_ids=True
-    )
+    expected = tokenizer(pairs["sentence1"], pairs["sentence2"], padding="max_length", max_length=128)
     assert found == {**expected, "labels": pairs["label"]}
+
+
+@pytest.mark.parametrize("columns", [{}, {"label": -1}])
+def test_no_label_is_invented(columns, toy):
+    rows = rows_of({"sentence": "a"} | columns)
+    assert turnloom.prepare(rows, Glue(tokenizer=toy))[0]["label_ids"] == -1
+    assert turnloom.prepare(rows, Glue(tokenizer=toy, original=True))[0]["label_ids"] == 0

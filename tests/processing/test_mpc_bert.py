@@ -52,7 +52,7 @@ def counts(tmp_path, toy, *talks, **options):
 
 def test_the_audit_finds_no_fault_in_real_conversations(shared, cli, tmp_path):
     data = shared / "data/ubuntu_irc/valid.json"
-    done = cli("build", "mpc-bert", "--data", data, "--format", "tfrecord", "-o", tmp_path)
+    done = cli("build", "mpc-bert", "--original", "--data", data, "--format", "tfrecord", "-o", tmp_path)
     assert done.status == 0
     audit = run_python(shared / "tools/audit_mpc_bert.py", data, *tmp_path.glob("data/*"))
     assert "6000 records" in audit.stdout
@@ -60,7 +60,7 @@ def test_the_audit_finds_no_fault_in_real_conversations(shared, cli, tmp_path):
 
 
 def test_the_four_views(run):
-    rows = run(FORK, OTHER)
+    rows = run(FORK, OTHER, original=True)
     assert len(rows[0]) == 38
     plain = [CLS, A, B, CLS, C, CLS, D, E, CLS, F, SEP]
     for row in rows:

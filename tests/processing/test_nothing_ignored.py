@@ -1,5 +1,7 @@
 """Every label, column and option is used, or a message says that it is not."""
 
+import re
+
 import datasets
 import pytest
 from transformers import AutoTokenizer
@@ -73,7 +75,6 @@ def test_negatives_are_drawn_where_every_row_is_true(toy, caplog):
         ("ubuntu-irc", turnloom.Speaker, {"do_lower_case": False}, "--do-lower-case"),
         ("ubuntu-irc", turnloom.Chat, {"style": "messages", "max_length": 9}, "--max-length"),
         ("ubuntu-irc", turnloom.Chat, {"tokenizer": CHAT_TOKENIZER, "knowledge": "ranked"}, "--knowledge"),
-        ("focus", turnloom.FocusGpt2, {"stock_prompt": True}, "--stock-prompt"),
         ("ubuntu-v1", turnloom.Dam, {"min_count": 2, "vocabulary": None}, None),
     ],
 )
@@ -89,7 +90,7 @@ def test_an_argument_of_stream_with_no_effect_gets_a_warning(toy, caplog):
 
 @pytest.mark.parametrize(("column", "words"), [("Label", "rename it to label"), ("gold", "no column label, so 0")])
 def test_labels_under_another_name_get_a_warning(column, words, toy, caplog):
-    turnloom.prepare(rows_of({"sentence": "a", column: 1}), turnloom.Glue(tokenizer=toy))
+    turnloom.prepare(rows_of({"sentence": "a", column: 1}), turnloom.Glue(tokenizer=toy, original=True))
     assert words in caplog.text
 
 
@@ -117,8 +118,17 @@ def test_joined_corpora_give_the_rows_of_each(name, other, streaming, toy, tmp_p
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-def test_mostly_unknown_tokens_get_a_warning(streaming, caplog):
-    for text, is_warned in [("The cat sat.", False), ("这个软件怎么安装呢", True)]:
+def test_a_default_tokenizer_that_loses_the_text_is_refused_and_a_chosen_one_gets_a_warning(streaming, caplog):
+    def run(text, **settings):
+        caplog.clear()
         rows = rows_of({"sentence": text, "label": 1})
-        list(turnloom.prepare(rows.to_iterable_dataset() if streaming else rows, turnloom.Glue()))
-        assert ("--tokenizer suits the language" in caplog.text) == is_warned
+        list(turnloom.prepare(rows.to_iterable_dataset() if streaming else rows, turnloom.Glue(**settings)))
+        return "--tokenizer suits the language" in caplog.text
+
+    chinese = "这个软件怎么安装呢"
+    with pytest.raises(turnloom.TokenizerError, match="multilingual") as raised:
+        run(chinese)
+    assert not run("The cat sat.")
+    assert not run(chinese, tokenizer=re.search(r"google-bert/\S+", str(raised.value))[0])
+    assert run(chinese, tokenizer="google-bert/bert-base-uncased")
+    assert run(chinese, original=True)

@@ -24,7 +24,7 @@ def first_row(recipe, turns):
 def test_ioi_puts_the_last_turns_and_words_at_the_end():
     recipe = Ioi(vocabulary=WORDS, max_turn=3, max_utterance_len=2)
     assert first_row(recipe, ["a b c", " é\u3000zz ", "c"]) == {
-        "context": [[0, 0], [3, 4], [5, 0]],
+        "context": [[0, 0], [3, 4], [5, 1]],
         "context_len": [0, 2, 2],
         "turn": 2,
         "response": [4, 0],
@@ -35,7 +35,7 @@ def test_ioi_puts_the_last_turns_and_words_at_the_end():
 
 
 def test_where_ioi_differs_from_the_original():
-    assert first_row(Ioi(vocabulary=WORDS, unknown_id=1), ["a", "zz <pad>"])["response"][:3] == [1, 1, 0]
+    assert first_row(Ioi(vocabulary=WORDS), ["a", "zz <pad>"])["response"][:3] == [1, 1, 0]
     assert first_row(Ioi(vocabulary=WORDS, max_turn=12), ["a"] * 15)["turn"] == 12
     assert first_row(Ioi(vocabulary=WORDS), ["a", ""])["response_len"] == 0
     assert first_row(Ioi(vocabulary=WORDS), ["a"])["turn"] == 0
@@ -106,7 +106,7 @@ def test_words_that_are_not_utf8_or_have_spaces_keep_their_rows(tmp_path, caplog
 def test_the_expected_arrays_are_reproduced(recipe, shared, cli, tmp_path):
     folder = shared / "expected/response"
     files = ["--data", folder / "train.txt", "--vectors", folder / "vectors.txt"]
-    assert cli("build", recipe, *files, "--format", "tfrecord", "-o", tmp_path).status == 0
+    assert cli("build", recipe, "--original", *files, "--format", "tfrecord", "-o", tmp_path).status == 0
     expected, found = np.load(folder / f"{recipe}.npz"), read_output(tmp_path)
     assert_same_arrays({name: found[name] for name in expected}, expected)
 
@@ -136,7 +136,7 @@ def test_random_inputs_give_the_originals_arrays(seed, original, tmp_path):
 
     # IoI's own parser reads its records and ours alike.
     original.run("ioi", tmp_path / "train.txt", tmp_path / "theirs", vectors=vectors)
-    turnloom.build(rows, Ioi(vectors=vectors), tmp_path / "out", "tfrecord")
+    turnloom.build(rows, Ioi(vectors=vectors, original=True), tmp_path / "out", "tfrecord")
     parser = original.load("ioi", tensorflow=tf.compat.v1).get_record_parser(Ioi)
     theirs, ours = (
         next(tf.data.TFRecordDataset(str(path)).map(parser).batch(100).as_numpy_iterator())

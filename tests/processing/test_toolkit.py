@@ -20,8 +20,8 @@ def tokens(toy):
 
 @pytest.mark.parametrize("path", ["processing/glue.py", "builders/ubuntu_v2.py"])
 def test_one_recipe_and_one_corpus_use_public_names_alone(path):
-    # This is turnloom.option, which a module that turnloom itself imports must take from its home.
-    source = (ROOT / path).read_text().replace("from turnloom._core.options import option\n", "")
+    # These are turnloom's own, which a module that turnloom itself imports must take from their homes.
+    source = re.sub(r"from turnloom\._core\.\w+ import (option|Column)\n", "", (ROOT / path).read_text())
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("turnloom"):
             assert node.module in ("turnloom.processing.toolkit", "turnloom.builders", "turnloom.errors")

@@ -16,7 +16,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from turnloom._io.hub import hub_request
 from turnloom._io.network import status_of
 from turnloom.errors import TokenizerError
-from turnloom.processing.toolkit.tokenizing.tokenizer import ROLES, Tokenizer
+from turnloom.processing.toolkit.tokenizing.tokenizer import INPUT_NAMES, ROLES, Tokenizer
 
 _log = logging.getLogger("turnloom")
 _FILES = ("tokenizer.json", "special_tokens_map.json", "chat_template.jinja", "tokenizer_config.json")
@@ -59,7 +59,7 @@ def _from_name(name: str, do_lower_case: bool) -> Tokenizer:
     if found is None:
         from transformers import AutoTokenizer  # takes seconds to import, so only for what needs converting
 
-        return _from_object(AutoTokenizer.from_pretrained(name))
+        return _from_object(AutoTokenizer.from_pretrained(name, trust_remote_code=False))
     return found
 
 
@@ -142,7 +142,8 @@ def _from_object(source: Any) -> Tokenizer:
     backend = source if isinstance(source, tokenizers.Tokenizer) else getattr(source, "backend_tokenizer", None)
     if backend is None:
         raise TypeError("it is not backed by the tokenizers library")
-    config = {key: getattr(source, key, None) for key in (*(f"{role}_token" for role in ROLES), "chat_template")}
+    keys = (*(f"{role}_token" for role in ROLES), "chat_template", INPUT_NAMES)
+    config = {key: getattr(source, key, None) for key in keys}
     name = getattr(source, "name_or_path", "") or type(source).__name__
     copy = tokenizers.Tokenizer.from_str(backend.to_str())
     if config["chat_template"] and _splits_unlike_its_file(copy, name):

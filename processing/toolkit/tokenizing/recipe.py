@@ -13,8 +13,12 @@ from turnloom.processing.toolkit.tokenizing.resource import TokenizerResource
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 
+class DefaultName(str):
+    """The name of a tokenizer that the user did not choose, even where they might have typed the same."""
+
+
 def tokenizer_option(default: str | None) -> Any:
-    return option(default, "A Hub name, a folder, a vocab.txt or a tokenizer.json.")
+    return option(default and DefaultName(default), "A Hub name, a folder, a vocab.txt or a tokenizer.json.")
 
 
 @dataclass(frozen=True, kw_only=True)

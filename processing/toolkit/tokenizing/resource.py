@@ -8,7 +8,7 @@ import xxhash
 
 from turnloom._core.hashing import digest
 from turnloom.processing.toolkit.recipe import SideFiles
-from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
+from turnloom.processing.toolkit.tokenizing.tokenizer import INPUT_NAMES, Tokenizer
 
 
 class TokenizerResource:
@@ -25,7 +25,8 @@ class TokenizerResource:
         """Of what the tokenizer does, where `entry` follows its JSON, which a library upgrade may spell anew."""
         backend = self._tokenizer.backend
         probe = backend.encode("Señor O'Neil's  café: 2 cups,\n中文 OK?").ids
-        return digest(sorted(backend.get_vocab().items()), probe, self._tokenizer.config)
+        config = {key: value for key, value in self._tokenizer.config.items() if key != INPUT_NAMES}  # changes no id
+        return digest(sorted(backend.get_vocab().items()), probe, config)
 
     def side_files(self) -> SideFiles:
         """What `AutoTokenizer.from_pretrained` needs."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tokenizers
 
 from turnloom._core.counts import counted, unknown_among
@@ -24,12 +25,14 @@ ROLES = {
     "bos": ("<s>", "<|endoftext|>"),
     "eos": ("</s>", "<|endoftext|>"),
 }
+INPUT_NAMES = "model_input_names"
 
 
 class Tokenizer:
     """A recipe's own copy of its tokenizer, which it has as `self.tokens`.
 
-    A role is one of "cls", "sep", "mask", "pad", "unk", "bos" and "eos".
+    A role is one of "cls", "sep", "mask", "pad", "unk", "bos" and "eos". `takes_segments` says whether its model
+    takes `token_type_ids`.
 
     Example:
         ids = Ragged.join(self.tokens.id("cls"), self.tokens.encode(texts))
@@ -52,6 +55,12 @@ class Tokenizer:
             if token and self._knows(str(token)):
                 self.config[f"{role}_token"] = str(token)
         self._specials = Specials(backend, self.special_ids, self.config.get("unk_token"))
+        # Most files leave the names to a class of `transformers`. Its template then shows whether there are segments.
+        marks_segments = "cls_token" in self.config and any(backend.encode("", "a").type_ids)
+        names = config.get(INPUT_NAMES)
+        self.takes_segments: bool = "token_type_ids" in names if names else marks_segments
+        if self.takes_segments != marks_segments:
+            self.config[INPUT_NAMES] = names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tokenizer, (self.name, self.backend, self.config)
@@ -100,12 +109,27 @@ class Tokenizer:
         flags[[number for token, number in vocabulary.items() if is_inner(token) and number not in self._added]] = True
         return flags
 
-    def encode(self, texts: pa.Array | pa.ChunkedArray) -> Ragged:
-        """The ids of each text alone, with no special tokens. A text that repeats is tokenized once."""
-        repeats = one_chunk(texts).dictionary_encode()
+    def encode(self, texts: pa.Array | pa.ChunkedArray, follows: Array | None = None) -> Ragged:
+        """The ids of each text alone, with no special tokens. A text that repeats is tokenized once.
+
+        Args:
+            texts: An Arrow array of texts.
+            follows: Flags the texts whose ids will stand right after those of another. With a tokenizer that spells
+                spaces, such as RoBERTa's, they get one in front, so that two words do not run together.
+        """
+        texts = one_chunk(texts)
+        if follows is not None and self._spells_spaces:
+            spaced = pc.replace_substring_regex(texts, r"^(\S)", r" \1", max_replacements=1)
+            texts = pc.if_else(pa.array(follows), spaced, texts)
+        repeats = texts.dictionary_encode()
         distinct = repeats.dictionary
         ids = self._memo.encode(distinct, self._encode_each) if self._memo else self._encode_each(distinct)
         return ids if len(distinct) == len(texts) else ids.take(numbers(repeats.indices))
+
+    @cached_property
+    def _spells_spaces(self) -> bool:
+        first, second, both = self.backend.encode_batch_fast(["a", "b", "a b"], add_special_tokens=False)
+        return bool(first.ids + second.ids != both.ids)
 
     @cached_property
     def _memo(self) -> WordMemo | None:

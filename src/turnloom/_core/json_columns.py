@@ -1,6 +1,24 @@
-"""Columns with `datasets.Json` in them. Arrow makes no nested extension type from Python's values."""
+"""Columns with `datasets.Json` in them.
 
+Arrow makes no nested extension type from Python's values. And `datasets` decodes JSON with pandas, which reads 0.3 as
+0.30000000000000004 and fails on an integer of over 64 bits.
+"""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import datasets
 import pyarrow as pa
+
+from turnloom._core.ragged import is_list
+
+_MAY_BE_MISREAD = re.compile(r"[ \[]-?(?:\d+[.e]|\d{19})")
+_TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(?P<float>\d+[.e][\d.e+-]+)|(?P<large>\d{19,})')
+_their_value = datasets.Json().decode_example
 
 
 def stored_type(kind: pa.DataType) -> pa.DataType:
@@ -17,3 +35,46 @@ def stored_type(kind: pa.DataType) -> pa.DataType:
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(stored_type(field.type)) for field in schema], schema.metadata)
+
+
+def decoded(value: Any, kind: pa.DataType) -> Any:
+    """What `to_pylist` gives for one value of this type, with the JSON in it read exactly."""
+    if value is None:
+        return None
+    if isinstance(kind, pa.JsonType):
+        return json.loads(value)
+    if pa.types.is_struct(kind):
+        return {field.name: decoded(value[field.name], field.type) for field in kind}
+    return [decoded(item, kind.value_type) for item in value] if is_list(kind) else value
+
+
+def safely_spelled(text: str) -> str:
+    """JSON from `json.dumps`, spelled so that `datasets` too decodes it exactly: 0.3 becomes 0.30.
+
+    Where no spelling would do, the whole becomes a JSON string, which is what `datasets` makes of it too.
+    """
+    if not _MAY_BE_MISREAD.search(text):
+        return text
+    spelled = _TEXT_OR_NUMBER.sub(lambda found: _spelling(found[0]) if found["float"] else found[0], text)
+    try:
+        _their_value(spelled)
+    except ValueError:
+        return json.dumps(text, ensure_ascii=False)
+    return spelled
+
+
+@functools.lru_cache(maxsize=4096)
+def _spelling(number: str) -> str:
+    return next((other for other in _spellings(number) if _their_value(other) == float(number)), number)
+
+
+def _spellings(number: str) -> Iterator[str]:
+    """Each with another place for the point, or more zeros at the end, and so with other errors of rounding."""
+    yield number
+    if "e" not in number:
+        yield from (number + "0" * zeros for zeros in range(1, 4))
+    _, digits, exponent = Decimal(number).as_tuple()
+    for zeros in range(16):
+        padded = "".join(map(str, digits)) + "0" * zeros
+        for point in range(min(len(padded), 18), 0, -1):
+            yield f"{padded[:point]}.{padded[point:] or 0}e{int(exponent) + len(digits) - point}"

@@ -14,6 +14,7 @@ NO_TEXT = "[no text]"  # stands for a picture or a deleted message that has repl
 MEDIA = "image or audio"
 SYSTEM_ROLES = ("system", "developer")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_DEEPEST = 100
 
 
 def by_speaker(texts: Sequence[str], people: Sequence[int]) -> list[tuple[str, str]]:
@@ -93,11 +94,22 @@ def json_text(value: Any) -> str:
 
 
 def parsed(value: Any) -> Any:
-    """What a text holds, if that is a JSON object or list. Anything else comes back as it is."""
+    """What a text holds, if that is a JSON object or list of at most 100 levels. Anything else comes back as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value)
+            found = json.loads(value)
+            if value.count("{") + value.count("[") <= _DEEPEST or not _is_too_deep(found):
+                return found
     return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    """For the templates and the steps that go through a value by recursion."""
+    level = [value]
+    for _ in range(_DEEPEST):
+        inner = (own.values() if isinstance(own, dict) else own for own in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return bool(level)
 
 
 def _is_part(part: Any) -> bool:

@@ -18,11 +18,13 @@ from turnloom._catalog.loading import load_dataset
 from turnloom._core.ragged import Ragged, unnest
 from turnloom._core.threads import thread_count
 from turnloom._formats.tfrecord import TfRecord
+from turnloom._io.permissions import create_empty
 from turnloom._io.storage import replacing
 from turnloom._output.shards import SplitPlan, write_rows
 from turnloom._pipeline.encoding import encode_split, warn_of
 from turnloom._pipeline.rows import OrderedRows
 from turnloom._pipeline.settings import load_resources
+from turnloom._pipeline.sources import Sources
 from turnloom._pipeline.splits import Split, splits_of
 from turnloom.compat import _pickles
 from turnloom.errors import InputError, SettingsError
@@ -53,7 +55,8 @@ def mpc_bert(recipe: MpcBert, train_file: str, output_file: Path) -> None:
 def texar(task: str, pretrained_model_name: str, max_seq_length: int, tfrecord_output_dir: Path | None) -> None:
     corpus, folder = TEXAR_TASKS[task][0], Path("data", TEXAR_TASKS[task][1])
     is_bert = pretrained_model_name.startswith("bert-") and not Path(pretrained_model_name).exists()
-    recipe = Glue(tokenizer="google-bert/" * is_bert + pretrained_model_name, max_seq_length=max_seq_length)
+    tokenizer = "google-bert/" * is_bert + pretrained_model_name
+    recipe = Glue(tokenizer=tokenizer, max_seq_length=max_seq_length, original=True)
     data, genres = load_dataset(corpus, data_dir=folder), "_matched" * (task == "MNLI")
     names = {"train": "train", f"validation{genres}": "eval", f"test{genres}": "predict"}
     if missing := [name for name in names if name not in data]:
@@ -67,7 +70,7 @@ def texar(task: str, pretrained_model_name: str, max_seq_length: int, tfrecord_o
 
 
 def ioi(data_path: Path, word2vec_file: Path | None, emb_size: int | None, **limits: int) -> None:
-    recipe = Ioi(vectors=word2vec_file or data_path / _VECTORS, **limits)  # type: ignore[arg-type]
+    recipe = Ioi(vectors=word2vec_file or data_path / _VECTORS, original=True, **limits)  # type: ignore[arg-type]
     load_resources(recipe)
     data, rows = _load_text(data_path), _embedding_rows(recipe, emb_size)
     for name in data:
@@ -80,7 +83,8 @@ def ioi(data_path: Path, word2vec_file: Path | None, emb_size: int | None, **lim
 def dam(data_path: Path, word2vec_file: Path | None, emb_size: int | None) -> None:
     """`data.pkl` is uncut, since DAM's own reader cuts. The id after the last word ends a turn."""
     vectors = word2vec_file or next(data_path.glob(_VECTORS), None)
-    splits = splits_of(_load_text(data_path), Dam(vectors=vectors, max_turn_num=_UNCUT, max_turn_len=_UNCUT))
+    uncut = Dam(vectors=vectors, max_turn_num=_UNCUT, max_turn_len=_UNCUT, original=True)
+    splits = splits_of(_load_text(data_path), uncut)
     recipe = splits[0].recipe
     assert isinstance(recipe, Dam)
     words, rows = [*recipe._words.words, "_EOS_"], _embedding_rows(recipe, emb_size, extra=1)
@@ -126,8 +130,10 @@ def _embedding_rows(recipe: WordRecipe, width: int | None, extra: int = 0) -> It
 def _creating(source: Split, path: Path) -> Iterator[IO[bytes]]:
     if path.resolve() in {Path(name).resolve() for name in source.local_inputs()}:
         raise SettingsError(f"{path} is an input, and would be replaced. Move it, or choose another output.")
-    with replacing(path) as partial, partial.open("wb") as sink:
-        yield sink
+    with replacing(path) as partial:
+        create_empty(partial, source.provenance.openness)
+        with partial.open("wb") as sink:
+            yield sink
     _log.info("Wrote %s.", path)
 
 
@@ -138,7 +144,7 @@ def _write_pickle(source: Split, path: Path, value: Any) -> None:
 
 def _write_records(split: Split, path: Path) -> None:
     threads = thread_count(None)
-    plan = SplitPlan.of(OrderedRows.stored([encode_split(split)]), TfRecord, 1, threads)
+    plan = SplitPlan.of(OrderedRows.stored(Sources([split]).encode()), TfRecord, 1, threads)
     with _creating(split, path) as sink:
         (counts,) = write_rows(plan, 0, plan.rows, sink, threads)
     _log.info("%s: %s rows read, %s written.", split.name, f"{len(split.data):,}", f"{plan.rows:,}")

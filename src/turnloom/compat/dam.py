@@ -54,6 +54,7 @@ def build_one_batch_dict(
         max_turn_len=conf["max_turn_len"],
         turn_cut_type=turn_cut_type,
         term_cut_type=term_cut_type,
+        original=True,
     )
     chosen = slice(batch_index * conf["batch_size"], (batch_index + 1) * conf["batch_size"])
     labels, contexts, responses = (data[key][chosen] for key in "ycr")

@@ -69,9 +69,8 @@ def _recipe(args: Any, tokenizer: Any, generation: bool, is_gold: bool) -> Focus
     if args.model_name not in _MODELS:
         raise SettingsError(f"model_name must be one of {', '.join(_MODELS)}, not {args.model_name!r}.")
     kind = _MODELS[args.model_name]
-    return kind(
-        tokenizer=tokenizer, max_history=args.max_history, generation=bool(generation), gold_knowledge=bool(is_gold)
-    )
+    settings = {"max_history": args.max_history, "generation": bool(generation), "gold_knowledge": bool(is_gold)}
+    return kind(tokenizer=tokenizer, original=True, **settings)
 
 
 def _loader(args: Any, recipe: FocusRecipe, path: str, batch_size: int, shuffle: bool = False) -> tuple[Any, Any]:

@@ -19,7 +19,8 @@ def ranking(scores: Any, labels: Any = None, groups: Any = None) -> dict[str, fl
         groups: Equal for the candidates of one context, which may stand in any order: `ctx_id` or `group`.
 
     Returns:
-        `MAP`, `MRR` and `P@1`. For k of 1, 2 and 5, `R@k` is the share of a group's positives in its top k, and
+        `MAP`, `MRR` and `P@1`, and the mean number of `candidates`, on which they all depend. For k of 1, 2 and 5,
+        where a group has more candidates than that, `R@k` is the share of a group's positives in its top k, and
         `hit@k` says whether any is there. `R2@1` is the mean over every pair of a positive and a negative of one
         group. `scored` counts the groups, and `left_out` those with no positive.
 
@@ -65,13 +66,16 @@ class _Ranked:
         # Given that a place holds a positive, the tie's other positives are spread evenly over its other places.
         before_in_tie = self.place_in_tie * (self.tie_positives - 1) / np.maximum(self.tie_size - 1, 1)
         precision = (self.positives_above + before_in_tie + 1) / self.rank
+        # Any model has all positives among all candidates. With nothing to score, each figure is there, as NaN.
+        cutoffs = [k for k in _CUTOFFS if not len(self.rank) or k < self.rank.max()]
         return {
             "MAP": self._by_group(recalled * precision),
             "MRR": self._by_group(is_first_positive / self.rank),
             "P@1": self._by_group(is_positive * (self.rank == 1)),
             "R2@1": self._pairs_in_order(is_positive),
-            **{f"R@{k}": self._by_group(recalled * (self.rank <= k)) for k in _CUTOFFS},
-            **{f"hit@{k}": self._by_group(is_first_positive * (self.rank <= k)) for k in _CUTOFFS},
+            **{f"R@{k}": self._by_group(recalled * (self.rank <= k)) for k in cutoffs},
+            **{f"hit@{k}": self._by_group(is_first_positive * (self.rank <= k)) for k in cutoffs},
+            "candidates": mean(np.bincount(self.group)),
         }
 
     def _first_positive(self) -> Array:
