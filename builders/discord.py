@@ -9,7 +9,6 @@ from turnloom._io.files import File
 from turnloom.builders._shared.chats.base import ChatCorpus
 from turnloom.builders._shared.chats.discord import DELETED, Authors, read_discord_csv, with_emoji_names
 from turnloom.builders._shared.chats.message import ChatLog, Message, has_links
-from turnloom.builders._shared.chats.names import without_members
 from turnloom.builders._shared.chats.times import as_time
 from turnloom.builders._shared.chats.values import as_id, as_parents, as_said, as_speaker, optional_id
 from turnloom.builders._shared.lookalikes import head_of, with_sign
@@ -51,9 +50,6 @@ class DiscordBuilder(ChatCorpus):
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         yield read_discord_csv(readers) if _is_csv(readers[0].file) else _Channel().read(readers)
-
-    def _public_name(self, address: str, number: int) -> str:
-        return without_members(address, f"user {number}")
 
 
 def _is_csv(file: File) -> bool:

@@ -1,7 +1,6 @@
 """Ubuntu IRC logs with annotated reply links (Kummerfeld et al. 2019)."""
 
 import itertools
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
@@ -19,8 +18,6 @@ from turnloom.errors import InputError, RecordError
 
 __all__ = ["IrcDisentanglementBuilder"]
 
-_log = logging.getLogger("turnloom")
-
 _LOG, _ASCII_LOG, _LINKS = ".raw.txt", ".ascii.txt", ".annotation.txt"
 _SUFFIX = re.compile(r"\.(raw|ascii|tok|annotation)\.txt$", re.IGNORECASE)
 _CHANNEL_AND_DAY = re.compile(r"\S+ \d{4}-\d\d-\d\d (?=\[|===)")  # as the logs of new-domains start each line
@@ -32,6 +29,7 @@ _EVENT = re.compile(
     r"|is now known as (?P<renamed>\S+)|changed the topic of |was kicked (?:off|from) "
     r"|(?:entered|left) the room(?:\.| \()|has changed the topic to))"
 )
+_OTHER_CORPORA = {"annotation-process", "channel-two", "new-domains"}  # folders beside train, dev and test
 _CLOCK_MINUTES = 12 * 60  # some logs have a 12-hour clock, with no AM or PM
 
 
@@ -39,6 +37,7 @@ class IrcDisentanglementBuilder(ChatCorpus):
     """Ubuntu IRC logs whose reply links were annotated line by line."""
 
     corpus = "irc-disentanglement"
+    _is_private = False
     suffixes = (_LOG, _ASCII_LOG, _LINKS)
     _link_advice = "Check that the annotations are those of this log, as PARENT CHILD with lines counted from 0."
 
@@ -46,20 +45,19 @@ class IrcDisentanglementBuilder(ChatCorpus):
         return ["https://github.com/jkkummerfeld/irc-disentanglement/zipball/master"]
 
     def _select(self, files: list[File]) -> list[File]:
-        """Beside the Ubuntu corpus's folders, channel-two's dev and test are not poured into them."""
+        """The other corpora of the repository are not poured into the Ubuntu corpus's splits.
+
+        Nor is channel-two's log named all read beside its dev and test, which it holds.
+        """
         files = _without_copies(super()._select(files))
         if any(_split_of_folder(file.path) for file in files):
-            return [file for file in files if _split_of_folder(file.path) or not self._split_of(file.path)]
-        return files
+            return [file for file in files if _OTHER_CORPORA.isdisjoint(file.path.parts[-3:-1])]
+        has_splits = any(self._split_of(file.path) for file in files)
+        return [file for file in files if not (has_splits and ".all." in file.path.name)]
 
     def _split_of(self, path: PurePosixPath) -> str | None:
         part = PurePosixPath(_SUFFIX.sub("", path.name)).suffix[1:]  # dev of channel-two.dev.raw.txt
         return _split_of_folder(path) or (split_by_name(PurePosixPath(part)) if part.isalpha() else None)
-
-    def _regroup(self, splits: dict[str, list[File]]) -> dict[str, list[File]]:
-        if len(splits) > 1 and any(".all." in file.path.name for file in splits.get("train", ())):
-            _log.warning("A log named all holds the other splits too, and is read as train. Pass their folder instead.")
-        return super()._regroup(splits)
 
     def _groups(self, files: list[File]) -> list[list[File]]:
         """Each log, then its annotations."""

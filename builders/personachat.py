@@ -82,7 +82,7 @@ class PersonaChatBuilder(Corpus):
         return by_splits_in(splits, lambda file, given: splits_in(file, encoding, given) if _is_json(file) else {given})
 
     def _addresses(self) -> Sequence[str]:
-        return ["http://parl.ai/downloads/personachat/personachat.tgz"]
+        return ["https://dl.fbaipublicfiles.com/parlai/personachat/personachat.tgz"]
 
     def _select(self, files: list[File]) -> list[File]:
         """ParlAI ships the same dialogues in many versions, which must not be read as one corpus."""

@@ -35,6 +35,7 @@ class RedditBuilder(ChatCorpus):
     """Dumps of Reddit's comments, with their submissions or without, of any size."""
 
     corpus = "reddit"
+    _is_private = False
     BUILDER_CONFIG_CLASS = _Config
     download_hint = "Dumps are files such as RC_2024-01.zst for comments and RS_2024-01.zst for submissions."
     _link_advice = "Pass the dumps of the earlier months too. A sample of comments has few of their parents."

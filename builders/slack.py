@@ -5,6 +5,7 @@ import logging
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from turnloom._core.counts import counted
@@ -51,6 +52,10 @@ class SlackBuilder(ChatCorpus):
             return file.path.parent in channels and bool(_HOLDS_MESSAGES.search(self._head(file)))
 
         return list(filter(is_wanted, files)) if channels else files
+
+    def _naming_parts(self, path: PurePosixPath) -> Sequence[str]:
+        """Only the folders above an export, since those in it are channels."""
+        return super()._naming_parts(path.parent if path.stem in _USERS else path.parent.parent)
 
     def _head(self, file: File) -> str:
         return head_of(file, self.config.encoding) or ""

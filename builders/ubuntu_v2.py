@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from turnloom._core.options import option
 from turnloom.builders import CandidatesCorpus, Reader, as_flag
 from turnloom.errors import RecordError
 
@@ -14,27 +12,16 @@ __all__ = ["UbuntuV2Builder"]
 _MOST_CHARACTERS = 64 << 20
 
 
-@dataclass
-class _Config(CandidatesCorpus.BUILDER_CONFIG_CLASS):  # type: ignore[misc, valid-type]
-    drop_eou: bool = option(False, "Leave out the __eou__ that ends each message of a turn.")
-
-
 class UbuntuV2Builder(CandidatesCorpus):
     """The Ubuntu Dialogue Corpus V2: two-person chats with labels or distractors."""
 
     corpus = "ubuntu-v2"
     suffixes = (".csv", ".tsv")
-    BUILDER_CONFIG_CLASS = _Config
     download_hint = "Its files are made by github.com/rkadlec/ubuntu-ranking-dataset-creator."
 
     def read(self, reader: Reader) -> Iterator[dict[str, Any]]:
         for candidates in reader.table(_candidates, ["Context", ("Utterance", "Ground Truth Utterance")], ["Label"]):
-            yield from map(_without_eou, candidates) if self.config.drop_eou else candidates
-
-
-def _without_eou(row: dict[str, Any]) -> dict[str, Any]:
-    messages = (map(str.strip, turn.split("__eou__")) for turn in row["utterances"])
-    return row | {"utterances": [" ".join(filter(None, turn)) for turn in messages]}
+            yield from candidates
 
 
 def _candidates(row: dict[str, Any]) -> list[dict[str, Any]]:

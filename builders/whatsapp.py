@@ -12,7 +12,6 @@ from turnloom.builders._shared.chats.base import ChatCorpus
 from turnloom.builders._shared.chats.config import TimedConfig
 from turnloom.builders._shared.chats.headers import MARKS, TITLE_LINES, Header, header_of, moment_of
 from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.chats.names import without_members
 from turnloom.builders._shared.chats.timeline import Timeline
 from turnloom.builders._shared.lookalikes import with_sign
 from turnloom.builders._shared.notes import warn
@@ -88,9 +87,6 @@ class WhatsAppBuilder(ChatCorpus):
         chat.messages += reader.records(_records(reader), parse)
         timeline.settle([chat.messages])
         yield chat
-
-    def _public_name(self, address: str, number: int) -> str:
-        return without_members(address, f"chat {number}")
 
 
 def _has_header(head: str) -> bool:

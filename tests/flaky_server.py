@@ -13,7 +13,7 @@ from support import serving
 STALL_SECONDS = 1.5
 
 
-def serving_badly(folder, faults=(), ranges=True, log=None, pause=0):
+def serving_badly(folder, faults=(), ranges=True, log=None, pause=0, port=0):
     """Each file's requests meet `faults` in turn, and then again: a status, "cut", "stall", "silent" or None.
 
     A cut or a stall comes after a third of the file. `pause` is the time between its twentieths.
@@ -61,4 +61,4 @@ def serving_badly(folder, faults=(), ranges=True, log=None, pause=0):
 
         do_HEAD = do_GET
 
-    return serving(Files)
+    return serving(Files, port)

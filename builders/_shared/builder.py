@@ -18,9 +18,10 @@ from turnloom._io.damage import keep_if, stream_rows
 from turnloom._io.files import File
 from turnloom._io.finding import split_order
 from turnloom._io.leases import hold
+from turnloom._io.permissions import restrict
 from turnloom._io.provenance import Provenance, TracedInfo
 from turnloom._io.reports import Reports
-from turnloom._io.storage import cached_texts
+from turnloom._io.storage import cached_texts, writing_cache
 from turnloom.builders._shared.batches import ROWS
 from turnloom.builders._shared.notes import log_notes
 from turnloom.errors import TurnloomError
@@ -69,13 +70,16 @@ class TableBuilder(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
         raise NotImplementedError
 
     def download_and_prepare(self, *args: Any, **kwargs: Any) -> None:
-        hold(self._provenance.cache_folder(None), Path(self.cache_dir))
-        try:
-            super().download_and_prepare(*args, **kwargs)
-        except DatasetGenerationError as error:
-            if isinstance(error.__cause__, TurnloomError | OSError):
-                raise error.__cause__ from None
-            raise
+        root, folder = self._provenance.cache_folder(None), Path(self.cache_dir)
+        hold(root, folder)
+        with writing_cache(root):
+            try:
+                super().download_and_prepare(*args, **kwargs)
+            except DatasetGenerationError as error:
+                if isinstance(error.__cause__, TurnloomError | OSError):
+                    raise error.__cause__ from None
+                raise
+        restrict(folder, self._provenance.openness)  # where a dataset that has lost its provenance still shows it
         log_notes(self._cached_reports.notes())
         for split, info in self.info.splits.items():
             if not info.num_examples:

@@ -13,15 +13,16 @@ from turnloom._core.options import flag, options_of
 from turnloom._core.threads import Workers, thread_count
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
+from turnloom._io.permissions import openness
 from turnloom._io.provenance import Provenance
 from turnloom._io.reports import Reports
-from turnloom._io.storage import PathLike, StorageOptions, cache_root
+from turnloom._io.storage import PathLike, StorageOptions, cache_root, writing_cache
 from turnloom.builders._shared.batches import completed, tables_of
 from turnloom.builders._shared.builder import NumberedGroups, TableBuilder
 from turnloom.builders._shared.cards import card_text, describe
 from turnloom.builders._shared.config import CorpusConfig
 from turnloom.builders._shared.inputs import BY_NAME, DataFiles, Finder, Request, as_arguments, input_files, requests_of
-from turnloom.builders._shared.lookalikes import lookalike_hint
+from turnloom.builders._shared.lookalikes import lookalike_hint, lookalikes
 from turnloom.builders._shared.notes import log_notes
 from turnloom.builders._shared.reader import FileGroup, LineError, Reader
 from turnloom.builders._shared.stray_digits import watching_for_digits
@@ -98,8 +99,10 @@ class Corpus(TableBuilder):
             "data": as_arguments(requests, self._splits),
             "options": {name: value for name, value in options.items() if value != public.get(name)},
         }
-        provenance = Provenance(options=public, inputs=inputs, cache=cache, request=request)
-        super().__init__(self.corpus, config_name, groups, options, provenance, key)
+        allowed = openness(file.address for file in inputs)
+        provenance = Provenance(options=public, inputs=inputs, cache=cache, request=request, openness=allowed)
+        with writing_cache(cache):
+            super().__init__(self.corpus, config_name, groups, options, provenance, key)
 
     def read(self, reader: Reader) -> Iterator[Example]:
         """Yield the rows of one file, as dicts with the keys of `columns`.
@@ -165,7 +168,8 @@ class Corpus(TableBuilder):
         if not requests:
             hint = f"{self.download_hint} Pass the files with --data.".lstrip()
             raise SettingsError(f"{self._label} has no direct download. {hint}")
-        finder = Finder(self._label, self._select, self._split_of, options, cache, streaming, self._published)
+        choices = (self._select, self._split_of, lambda file: lookalikes(file, self.config.encoding))
+        finder = Finder(self._label, *choices, options, cache, streaming, self._published)
         found = finder.splits(requests)
         self._other_files = len(finder.passed_over)
         return found if any(request.split for request in requests) else self._regroup(found)

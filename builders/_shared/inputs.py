@@ -15,6 +15,7 @@ from turnloom._io.files import File, reading
 from turnloom._io.finding import find, is_clutter
 from turnloom._io.provenance import InputFile
 from turnloom._io.storage import PathLike, StorageOptions, absolute, is_remote
+from turnloom.builders._shared.checksums import SHA256
 from turnloom.errors import InputError, SettingsError
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -24,6 +25,7 @@ _log = logging.getLogger("turnloom")
 
 # As a key of `data_files`: find these files' splits by their names.
 BY_NAME = ""
+_WHOLE_CORPUS = re.compile(r"(?i)(?<![a-z])(all|full|complete)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def requests_of(data_files: DataFiles, data_dir: PathLike | None) -> list[Reques
 
 @dataclass(frozen=True)
 class Finder:
-    """`select` picks a corpus's files from a listing and `split_of` names a file's split.
+    """`select` picks a corpus's files from a listing, `split_of` names a file's split, and `format_of` its format.
 
     Unless `streaming`, remote files are copied to `cache`. `passed_over` gains the names that `select` left out.
     """
@@ -76,6 +78,7 @@ class Finder:
     corpus: str
     select: Callable[[list[File]], list[File]]
     split_of: Callable[[PurePosixPath], str | None]
+    format_of: Callable[[File], object]
     options: StorageOptions
     cache: Path
     streaming: bool
@@ -94,17 +97,32 @@ class Finder:
         files, listed = self._files(request.address)
         named = [(self.split_of(file.path), file) for file in files]
         found = {split for split, _ in named if split}
-        # A folder or archive of several splits is never poured into one.
-        several = listed and len(found) > 1
+        # A folder or archive of several splits is never poured into one. Unnamed files may be its training split.
+        several = listed and len({split or "train" for split, _ in named}) > 1
         if request.split and several and request.split in found:
             return [(request.split, file) for split, file in named if split == request.split]
-        if request.split != BY_NAME and (request.split or not several):
+        if request.split != BY_NAME and not (several and request.split in (None, "train")):
             return [(request.split or "train", file) for file in files]
-        if listed and found:
-            if left := [file.name for split, file in named if not split]:
-                _log.warning("Not read, since no split is in the name: %s. Pass SPLIT=PATH to read one.", _few(left))
-            return [(split, file) for split, file in named if split]
-        return [(split or "train", file) for split, file in named]
+        train = set(self._unnamed_train(named, listed) if found else files)
+        assigned = [(split or "train", file) for split, file in named if split or file in train]
+        return [(split, file) for split, file in assigned if request.split in (None, BY_NAME, split)]
+
+    def _unnamed_train(self, named: list[tuple[str | None, File]], listed: bool) -> list[File]:
+        """Of the files whose names give no split, beside others whose names do, those that are for training."""
+        unnamed = [file for split, file in named if not split]
+        has_train = listed and any(split == "train" for split, _ in named)
+        if has_train and self.fixed:  # a publisher's archive also holds vocabularies and the like
+            return []
+        if listed and unnamed and (format := self.format_of(next(file for split, file in named if split))):
+            # A numbered file is a part of the data, and if it looks odd, its own error will say why.
+            others = [
+                file for file in unnamed if not re.search(r"\d", file.path.name) and self.format_of(file) != format
+            ]
+            if others:
+                _log.warning("Not read, since they are of another format than the splits: %s.", _few(others))
+            unnamed = [file for file in unnamed if file not in others]
+        check_are_train(unnamed, has_train)
+        return unnamed
 
     def _files(self, address: str) -> tuple[list[File], bool]:
         files, listed = find(address, self.options, self.cache)
@@ -113,8 +131,9 @@ class Finder:
             files = self._kept(files, self.select(files) or [file for file in files if file.is_archive()])
         chosen = []
         for file in files:
-            if not self.streaming and is_remote(file.address):
-                file = download(file, self.cache, fixed=self.fixed)
+            sha256 = SHA256.get(file.address)  # which only a whole file can be checked against
+            if is_remote(file.address) and (sha256 or not self.streaming):
+                file = download(file, self.cache, fixed=self.fixed, sha256=sha256)
             if file.is_archive():
                 members = [member for member in file.members() if not is_clutter(member.path)]
                 chosen += self._kept(members, self.select(members) or (members if len(members) == 1 else []))
@@ -150,5 +169,14 @@ def _checksum(file: File) -> str:
         return stream_digest(stream)
 
 
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def check_are_train(unnamed: list[File], has_train: bool) -> None:
+    """Beside named splits, a file may be anything if train is among those, or if it is called the whole corpus."""
+    if unclear := [file for file in unnamed if has_train or _WHOLE_CORPUS.search(file.path.name)]:
+        raise InputError(
+            f"It is not clear which split holds {_few(unclear)}, since the names of the files beside it give theirs. "
+            "Rename or move it, or pass each file that you want as SPLIT=PATH (data_files={SPLIT: PATH})."
+        )
+
+
+def _few(files: list[File]) -> str:
+    return ", ".join(file.name for file in files[:3]) + (f" and {len(files) - 3} more" if len(files) > 3 else "")

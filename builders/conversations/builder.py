@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import datasets
 
+from turnloom._core.json_columns import safely_spelled
 from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, Message, json_text, turns_in
 from turnloom._io.files import File
@@ -86,4 +87,4 @@ def _label(value: Any) -> int:
 
 
 def _as_json(value: Any) -> str:
-    return as_text(json_text(value), "a message")
+    return as_text(safely_spelled(json_text(value)), "a message")

@@ -1,6 +1,5 @@
 """The corpus: which files are one chat, and who reads their records."""
 
-import functools
 import itertools
 import posixpath
 import re
@@ -53,14 +52,6 @@ class MessagesBuilder(ChatCorpus):
     def _is_meta(self, file: File) -> bool:
         is_named_so = re.search(r"_\d+\.json$|^message\.json$", file.path.name)
         return bool(is_named_so and meta.SIGN.search(head_of(file, self.config.encoding) or ""))
-
-    def _public_name(self, address: str, number: int) -> str:
-        return f"chat {number}.json" if address in self._named_after_people else address
-
-    @functools.cached_property
-    def _named_after_people(self) -> set[str]:
-        files = (file for files in self._splits.values() for file in files if file.member is None)
-        return {file.address for file in files if not file.path.name.startswith("message") and self._is_meta(file)}
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         reader, config = readers[0], self.config

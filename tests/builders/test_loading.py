@@ -202,8 +202,7 @@ def test_an_address_is_fetched_again_only_when_it_changes(folder, tmp_path, capl
         assert turnloom.load_dataset("ubuntu-irc", **arguments)["train"][0]["utterances"][-1] == "answer 9"
         with pytest.raises(InputError, match=r"none\.json was not found"):
             sizes(data_files=f"{site}/none.json")
-        (folder / "train.json").unlink()
-        assert turnloom.load_dataset("ubuntu-irc", **arguments)["train"][0]["utterances"][-1] == "answer 9"
+    assert turnloom.load_dataset("ubuntu-irc", **arguments)["train"][0]["utterances"][-1] == "answer 9"
     assert "the copy downloaded earlier is used" in caplog.text
 
 

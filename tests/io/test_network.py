@@ -1,6 +1,7 @@
 """Downloads and streams against servers on 127.0.0.1 that fail."""
 
 import gzip
+import hashlib
 import io
 import random
 import zipfile
@@ -14,6 +15,8 @@ import turnloom
 from flaky_server import serving_badly
 from support import assert_same_arrays, sample
 from turnloom._io.storage import filesystem
+from turnloom.builders._shared.checksums import SHA256
+from turnloom.builders._shared.inputs import Finder
 
 IMPATIENT = {"client_kwargs": {"timeout": aiohttp.ClientTimeout(sock_read=0.3)}}
 LINES = "".join(f"1\tquestion {number}\t{random.Random(number).random()}\n" for number in range(9000)).encode()
@@ -130,3 +133,43 @@ def test_any_reads_and_seeks_give_the_files_bytes(ranges, tmp_path):
         fs, path = filesystem(f"{address}/data")
         check()
         assert fs.cat_file(f"{address}/empty") == b""
+
+
+@pytest.mark.parametrize("status", [403, 404, 410, 503])
+def test_an_earlier_copy_stands_in_only_while_the_server_is_in_trouble(status, site, tmp_path):
+    with serving_badly(site) as address:
+        port = int(address.rpartition(":")[2])
+        assert replies(f"{address}/train.txt", tmp_path) == EXPECTED
+    with serving_badly(site, [status], port=port):
+        if status == 503:
+            assert replies(f"{address}/train.txt", tmp_path) == EXPECTED
+        else:
+            with pytest.raises(turnloom.InputError, match=r"train\.txt (was not found|could not be read)"):
+                replies(f"{address}/train.txt", tmp_path)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_published_hash_is_checked(streaming, site, tmp_path, monkeypatch):
+    with serving_badly(site) as address:
+        monkeypatch.setitem(SHA256, f"{address}/train.txt", hashlib.sha256(LINES).hexdigest())
+        (site / "train.txt").write_bytes(LINES.replace(b"question", b"questiom"))
+        with pytest.raises(turnloom.InputError, match="not the file that was published"):
+            replies(f"{address}/train.txt", tmp_path, streaming)
+        (site / "train.txt").write_bytes(LINES)
+        assert replies(f"{address}/train.txt", tmp_path, streaming) == EXPECTED
+
+
+def test_every_published_hash_is_of_an_address_that_a_corpus_downloads(monkeypatch):
+    class Asked(Exception):
+        pass
+
+    def ask(self, requests):
+        raise Asked(*(request.address for request in requests))
+
+    monkeypatch.setattr(Finder, "splits", ask)
+    addresses = set()
+    for corpus in ["personachat", "xnli/zh", *(f"glue/{task}" for task in turnloom.builders.GlueBuilder._variants)]:
+        with pytest.raises(Asked) as asked:
+            turnloom.load_dataset(corpus)
+        addresses |= set(asked.value.args)
+    assert {address.rpartition("/")[2] for address in addresses ^ SHA256.keys()} == {"QQP-clean.zip", "XNLI-MT-1.0.zip"}

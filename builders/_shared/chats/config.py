@@ -18,14 +18,15 @@ class ChatConfig(CorpusConfig):
     split_fractions: tuple[float, ...] | None = option(
         None, "Shares of the threads for train, validation and test, such as 0.9,0.05,0.05.", minimum=0, maximum=1
     )
-    scrub: bool = option(False, "Replace e-mail addresses and URLs too. This is not anonymization.")
     linked_only: bool = option(False, "Leave out the windows of unlinked messages, so that each row ends in a reply.")
     assistant: tuple[str, ...] = repeated_option("Keep the replies of this person, by name, handle or id.")
     drop_bots: bool = option(False, "Take no response from a bot.")
     min_reply_words: int = option(0, "Take no response with fewer words.", minimum=0)
     dedupe: bool = option(False, "Leave out each row that repeats an earlier one.")
-    redact: tuple[Literal["email", "url", "phone", "card", "ip", "secret"], ...] = option(
-        (), "Replace any of email, url, phone, card, ip and secret. This is not anonymization."
+    redact: tuple[Literal["email", "url", "phone", "card", "ip", "secret", "none"], ...] = option(
+        (),
+        "Also replace any of email, url, phone, card, ip and secret. Apps' exports and tables always lose email, card "
+        "and secret, unless none is among these. This is not anonymization.",
     )
     phone_regions: tuple[str, ...] = option(("US",), "The countries whose phone numbers are found with no + prefix.")
 
@@ -44,6 +45,10 @@ class ChatConfig(CorpusConfig):
     @property
     def pause_seconds(self) -> float:
         return 60 * self.max_pause_minutes
+
+    def redacted_kinds(self, is_private: bool) -> set[str]:
+        by_default = ("email", "card", "secret") if is_private and "none" not in self.redact else ()
+        return {*by_default, *self.redact} - {"none"}
 
     def shares(self) -> dict[str, float]:
         """The splits that get threads; empty without `split_fractions`."""

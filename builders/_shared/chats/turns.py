@@ -25,13 +25,17 @@ _WORD = re.compile(r"[\u3040-\u9fff]|\w[^\s\u3040-\u9fff]*")
 class ChatTurns:
     """Adds to `counts` what was lost or changed. `assistants` are the speakers whose replies are wanted, if not all.
 
+    `hidden` are the kinds of private text to replace.
+
     Attributes:
         texts: One for each of `messages`. It is empty for a notice, and for the later messages of a burst.
         places: Those of the messages that can be in a conversation.
         gained: For the first message of a burst, how many more it holds.
     """
 
-    def __init__(self, chat: ChatLog, config: ChatConfig, assistants: Collection[str], counts: Counter[str]) -> None:
+    def __init__(
+        self, chat: ChatLog, config: ChatConfig, assistants: Collection[str], hidden: set[str], counts: Counter[str]
+    ) -> None:
         self.names, self._config, self._assistants = People(chat), config, assistants
         self._bots = bots_in(chat) if config.drop_bots else set()
         counts[counted("messages read")] += len(chat.messages)
@@ -39,10 +43,10 @@ class ChatTurns:
         if forwarded := sum(message.is_forwarded for message in messages):
             counts[counted("forwarded messages")] += forwarded
         parents = given_parents(messages, counts)
-        texts, addressed = self._cleaned(parents, counts)
+        texts, addressed = self._cleaned(parents, hidden, counts)
         long = {at for at, text in enumerate(texts) if len(text) > _MESSAGE_LIMIT}
-        if config.redact:
-            texts = [_redacted_head(text, config, counts) for text in texts]
+        if hidden:
+            texts = [_redacted_head(text, hidden, config, counts) for text in texts]
         if chat.infer_links:
             parents = inferred_parents(messages, addressed)
         heads = join_bursts(messages, texts, parents, assistants, config.pause_seconds) if assistants else {}
@@ -76,10 +80,11 @@ class ChatTurns:
             return BY_A_BOT
         return SHORT if least and _words(self.texts[at]) < least else None
 
-    def _cleaned(self, parents: list[int], counts: Counter[str]) -> tuple[list[str], list[tuple[str, ...]]]:
+    def _cleaned(
+        self, parents: list[int], hidden: set[str], counts: Counter[str]
+    ) -> tuple[list[str], list[tuple[str, ...]]]:
         """Each message's text, and the speakers whom it names."""
-        config, messages = self._config, self.messages
-        cleaner = Cleaner(self.names, {*config.redact, *("email", "url") * config.scrub}, counts)
+        messages, cleaner = self.messages, Cleaner(self.names, hidden, counts)
         cleaned = [
             ("", ()) if message.is_notice else cleaner.clean(message.text, messages[at].speaker if at >= 0 else None)
             for message, at in zip(messages, parents, strict=True)
@@ -87,9 +92,9 @@ class ChatTurns:
         return [text for text, _ in cleaned], [people for _, people in cleaned]
 
 
-def _redacted_head(text: str, config: ChatConfig, counts: Counter[str]) -> str:
+def _redacted_head(text: str, hidden: set[str], config: ChatConfig, counts: Counter[str]) -> str:
     """A long text is read a little past the limit. That end is then dropped, with any number that the cut halved."""
-    head = redacted(text[: _MESSAGE_LIMIT + _OVERHANG], config.redact, config.phone_regions, counts)
+    head = redacted(text[: _MESSAGE_LIMIT + _OVERHANG], hidden, config.phone_regions, counts)
     return head[:-_OVERHANG] if len(text) > _MESSAGE_LIMIT + _OVERHANG else head
 
 

@@ -33,7 +33,11 @@ class Catalog(NamedTuple, Generic[T]):
         return {entry.name: entry for entry in found if entry.name not in self.own}
 
     def knows(self, name: str) -> bool:
-        return name in self.own or bool(_CLASS_PATH.fullmatch(name)) or name in self.announced()
+        return self.is_installed(name) or bool(_CLASS_PATH.fullmatch(name))
+
+    def is_installed(self, name: str) -> bool:
+        """Unlike a `module:Class`, such a name may be taken from a file that somebody else wrote."""
+        return name in self.own or name in self.announced()
 
     def named(self, name: str) -> type[T]:
         if name in self.own:

@@ -3,7 +3,9 @@
 `datasets` has no hook for this, so it rests on a private table. Nothing else in turnloom does.
 """
 
+import inspect
 import sys
+import traceback
 import types
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import datasets
 from datasets.data_files import DataFilesDict, get_data_patterns
 
 from turnloom.builders import _CORPORA, Corpus
-from turnloom.errors import TurnloomError
+from turnloom.errors import SettingsError, TurnloomError
 
 
 def register() -> None:
@@ -42,6 +44,8 @@ def register() -> None:
 def _opener(builder: type[Corpus], variant: str | None) -> type:
     class Opener(datasets.DatasetBuilder):  # type: ignore[misc]
         def __new__(cls, *, config_name: str | None, data_files: Any, data_dir: Any, **arguments: Any) -> Any:
+            if _names_no_files():
+                raise SettingsError(f"turnloom/{builder.corpus} needs data_files or data_dir. Pass one of them.")
             for made_by_the_corpus in ("dataset_name", "hash", "info"):
                 arguments.pop(made_by_the_corpus, None)
             if arguments.get("features") is None:
@@ -52,6 +56,13 @@ def _opener(builder: type[Corpus], variant: str | None) -> type:
             return builder(config_name=config_name or variant, **files, **arguments)
 
     return Opener
+
+
+def _names_no_files() -> bool:
+    """`datasets` then passes every file below the current folder, just as if the user had named them."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    given = next((frame.f_locals for frame in frames if frame.f_code is datasets.load_dataset.__code__), None)
+    return given is not None and given["data_files"] is None and given["data_dir"] is None
 
 
 def _listed(data_dir: str) -> DataFilesDict:

@@ -1,5 +1,6 @@
 """Local copies of remote inputs."""
 
+import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,14 +13,15 @@ from turnloom._core.hashing import digest
 from turnloom._io.damage import keep_if
 from turnloom._io.files import File, reading, refuse_placeholder
 from turnloom._io.leases import hold
-from turnloom._io.storage import filesystem, scratch_file
+from turnloom._io.network import is_refusal
+from turnloom._io.storage import filesystem, scratch_file, writing_cache
 from turnloom.errors import InputError
 
 _log = logging.getLogger("turnloom")
 _VERSION_KEYS = ("size", "etag", "last-modified", "lastmodified", "mtime", "updated", "created", "blob_id")
 
 
-def download(file: File, cache: Path, *, fixed: bool) -> File:
+def download(file: File, cache: Path, *, fixed: bool, sha256: str | None = None) -> File:
     """The same file in the cache. Unless its content is `fixed`, the server is asked whether it has changed."""
     folder = cache / "downloads" / digest(file.address)
     hold(cache, folder)
@@ -30,8 +32,8 @@ def download(file: File, cache: Path, *, fixed: bool) -> File:
     try:
         with reading(file.name):
             info = fs.info(path)
-    except InputError:
-        if not copies:
+    except InputError as error:
+        if not copies or is_refusal(error.__cause__ or error):  # what was taken down must not be trained on
             raise
         _log.warning("%s cannot be reached, so the copy downloaded earlier is used.", file.name)
         return _local(file, copies[-1])
@@ -40,10 +42,11 @@ def download(file: File, cache: Path, *, fixed: bool) -> File:
         return _local(file, current[-1])
     name = Path(urlsplit(file.address).path).name.lstrip(".") or "data"
     bar = datasets.utils.tqdm(total=info.get("size"), unit="B", unit_scale=True, desc=f"Downloading {name}")
-    with bar, scratch_file(folder) as partial:
+    with bar, writing_cache(cache), scratch_file(folder) as partial:
         with partial.open("wb") as copy:
             for block in _blocks(file):
                 bar.update(copy.write(block))
+        _check_hash(file, partial, sha256)
         target = folder / f"{version}-{partial.stat().st_size}" / name
         target.parent.mkdir(exist_ok=True)
         partial.replace(target)
@@ -51,9 +54,17 @@ def download(file: File, cache: Path, *, fixed: bool) -> File:
 
 
 def _is_whole(copy: Path) -> bool:
-    """A copy's folder is named VERSION-SIZE. Those of the first release have no size."""
-    size = copy.parent.name.partition("-")[2]
-    return not size or keep_if(copy, lambda path: path.stat().st_size == int(size))
+    """A copy's folder is named VERSION-SIZE."""
+    return keep_if(copy, lambda path: path.stat().st_size == int(path.parent.name.partition("-")[2]))
+
+
+def _check_hash(file: File, copy: Path, published: str | None) -> None:
+    with copy.open("rb") as stream:
+        if published and hashlib.file_digest(stream, "sha256").hexdigest() != published:
+            raise InputError(
+                f"{file.name} is not the file that was published: its SHA-256 is not {published}. "
+                "Try again, or pass a copy that you trust with --data."
+            )
 
 
 def _blocks(file: File) -> Iterator[bytes]:

@@ -19,8 +19,8 @@ from typing import IO, Any, cast
 import pyarrow as pa
 from xopen import xopen
 
-from turnloom._io.network import cause_of, is_failed_request
-from turnloom._io.storage import StorageOptions, filesystem, is_http
+from turnloom._io.network import cause_of, is_failed_request, remedy_for
+from turnloom._io.storage import FULL_DISK, StorageOptions, filesystem, is_http
 from turnloom.errors import InputError, TurnloomError
 
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
@@ -72,11 +72,7 @@ class File:
             stream, unpacked = _decompressed(stored), 0
             while block := stream.read(1 << 20):
                 unpacked += len(block)
-                if unpacked > _ALWAYS_UNPACKED + _MOST_GROWTH * (self.size or stored.tell()):
-                    raise InputError(
-                        f"{self.name} unpacks to over {_MOST_GROWTH} times its size, which real data does not. "
-                        "Check where it came from, or unpack it yourself."
-                    )
+                check_growth(self.name, self.size or stored.tell(), unpacked, "unpack it yourself")
                 yield block
 
     def open_stored(self) -> IO[bytes]:
@@ -110,6 +106,14 @@ class File:
         ]
 
 
+def check_growth(name: str, size: int, unpacked: int, remedy: str) -> None:
+    if unpacked > _ALWAYS_UNPACKED + _MOST_GROWTH * size:
+        raise InputError(
+            f"{name} unpacks to over {_MOST_GROWTH} times its size, which real data does not. "
+            f"Check where it came from, or {remedy}."
+        )
+
+
 def plain_path(name: str) -> PurePosixPath:
     return PurePosixPath(_COMPRESSED.sub("", name.replace("\\", "/")))
 
@@ -129,10 +133,10 @@ def reading(name: str) -> Iterator[None]:
     except FileNotFoundError as error:
         raise InputError(f"{name} was not found or could not be reached. Check the path or address.") from error
     except Exception as error:
-        if isinstance(error, TurnloomError):
+        if isinstance(error, TurnloomError) or getattr(error, "errno", None) in FULL_DISK:  # no fault of the input
             raise
         if isinstance(error, PermissionError) or is_failed_request(error):
-            problem = f"could not be read: {cause_of(error)}. Check your access to it and try again"
+            problem = f"could not be read: {cause_of(error)}. {remedy_for(error)}"
         elif isinstance(error, (*_DAMAGE, OSError)):
             problem = f"is cut off or damaged ({error}). Download or pack it again"
         else:

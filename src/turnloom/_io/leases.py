@@ -11,6 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from turnloom._io.permissions import restrict
+
 LEASES = ".leases"
 
 _held: dict[tuple[int, Path], tuple[Path, FileLock]] = {}  # by process, since a forked one needs its own
@@ -40,6 +42,7 @@ def entries_in_use(root: Path) -> Iterator[set[Path]]:
 
 def _turn(root: Path) -> FileLock:
     (root / LEASES).mkdir(parents=True, exist_ok=True)
+    restrict(root, 0o700)  # the cache holds the text of private files
     return FileLock(root / LEASES / "turn")
 
 

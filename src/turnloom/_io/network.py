@@ -1,7 +1,11 @@
 """The one policy for requests: which failures are tried again, how often, and how long silence may last."""
 
+import contextlib
+import email.utils
 import logging
+import re
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
@@ -12,6 +16,7 @@ T = TypeVar("T")
 SILENCE_SECONDS = 60.0  # no limit is on a whole transfer, which may take hours
 _ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 0.5  # each later wait is twice the one before
+_LONGEST_WAIT_SECONDS = 600  # that a server may ask for. The Hub counts requests in windows of five minutes.
 
 _log = logging.getLogger("turnloom")
 _BUSY = (408, 429, 500, 502, 503, 504)
@@ -36,15 +41,43 @@ def retrying(request: Callable[[], T], what: str, also: Collection[int] = ()) ->
         _log.warning("%s: %s. Trying again in %g s.", what, cause_of(_error_of(state)), state.upcoming_sleep)
 
     def give_up(state: tenacity.RetryCallState) -> None:
-        raise RequestFailed(f"{cause_of(_error_of(state))}, in {_ATTEMPTS} attempts") from _error_of(state)
+        error, asked = _error_of(state), _wait_asked_for(_error_of(state))
+        why = f"and asked to wait {asked:.0f} s" if asked > _LONGEST_WAIT_SECONDS else f"in {_ATTEMPTS} attempts"
+        raise RequestFailed(f"{cause_of(error)}, {why}") from error
+
+    def wait(state: tenacity.RetryCallState) -> float:
+        return max(tenacity.wait_exponential(FIRST_WAIT_SECONDS)(state), _wait_asked_for(_error_of(state)))
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS),
+        stop=lambda state: state.attempt_number >= _ATTEMPTS or wait(state) > _LONGEST_WAIT_SECONDS,
+        wait=wait,
         before_sleep=announce,
         retry_error_callback=give_up,
     )(request)
+
+
+def _wait_asked_for(error: BaseException) -> float:
+    """The seconds that the server's `Retry-After` names, or with 429 those until its `RateLimit` starts again."""
+    for found in _chain(error):
+        headers = getattr(found, "headers", None) or getattr(getattr(found, "response", None), "headers", None) or {}
+        if (after := headers.get("Retry-After", "").strip()).isdecimal():
+            return int(after)
+        with contextlib.suppress(ValueError):
+            return email.utils.parsedate_to_datetime(after).timestamp() - time.time()
+        if status_of(error) == 429 and (reset := re.search(r";\s*t=(\d+)", headers.get("RateLimit", ""))):
+            return int(reset[1])
+    return 0
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a server has said no, as against being busy or out of reach."""
+    status = status_of(error)
+    return status not in _BUSY if status else isinstance(error, FileNotFoundError | PermissionError)
+
+
+def remedy_for(error: BaseException, otherwise: str = "Check your access to it and try again") -> str:
+    return "That is its limit on requests, so try again later" if status_of(error) == 429 else otherwise
 
 
 def status_of(error: BaseException) -> int | None:

@@ -13,6 +13,7 @@ import datasets
 
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import stream_digest
+from turnloom._io.permissions import OPEN, openness
 from turnloom._io.reports import Reports
 from turnloom._io.storage import PathLike, cache_root, is_remote, root_holding
 
@@ -39,6 +40,7 @@ class Provenance:
     reports: Reports = field(default_factory=lambda: Reports(None, {}))
     cache: Path | None = None
     request: Mapping[str, Any] = field(default_factory=dict)  # the class, paths and options, which stay private
+    openness: int = OPEN  # the permission bits that the inputs allow an output
 
     @classmethod
     def of(cls, data: datasets.Dataset | datasets.IterableDataset) -> "Provenance":
@@ -55,9 +57,11 @@ class Provenance:
     def _guessed(cls, data: datasets.Dataset | datasets.IterableDataset) -> "Provenance":
         files = (data.info.download_checksums or {}).items()
         inputs = tuple(InputFile(address, "", file["num_bytes"], None, ()) for address, file in files)
-        # Two private chats that were concatenated must still stay out of the default cache.
-        roots = (root_holding(Path(file["filename"])) for file in getattr(data, "cache_files", ()))
-        return cls(inputs=inputs, cache=next(filter(None, roots), None))
+        # Two private chats that were concatenated must still stay out of the default cache, and stay private.
+        cached = list(_cache_files(data))
+        ours = {file.parent: root for file in cached if (root := root_holding(file))}
+        allowed = openness([*cached, *ours, *(file.address for file in inputs)])
+        return cls(inputs=inputs, cache=next(iter(ours.values()), None), openness=allowed)
 
     def cache_folder(self, cache_dir: PathLike | None) -> Path:
         """Unless told otherwise, the one that the corpus was loaded with."""
@@ -89,6 +93,19 @@ class Provenance:
         own = self.own_inputs()
         inputs = tuple(_hashed(file) if file in own and not is_remote(file.address) else file for file in self.inputs)
         return replace(self, inputs=inputs, reports=Reports(reports, self.reports.groups))
+
+
+def _cache_files(data: Any) -> Iterator[Path]:
+    """`to_iterable_dataset` drops the `info`, and only a stream's private steps still lead to its `Dataset`."""
+    if isinstance(data, datasets.Dataset):
+        yield from (Path(file["filename"]) for file in data.cache_files)
+        return
+    below = [getattr(data, name, None) for name in ("_ex_iterable", "ex_iterable")]
+    shards = getattr(data, "kwargs", {}).get("shards")
+    first = shards[:1] if isinstance(shards, list) and shards and isinstance(shards[0], datasets.Dataset) else []
+    for step in [*below, *getattr(data, "ex_iterables", ()), *first]:
+        if step is not None:
+            yield from _cache_files(step)
 
 
 def _hashed(file: InputFile) -> InputFile:

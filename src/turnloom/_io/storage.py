@@ -1,6 +1,7 @@
 """Addresses and the local cache."""
 
 import contextlib
+import errno
 import os
 import uuid
 from collections.abc import Iterator, Mapping
@@ -11,10 +12,13 @@ import datasets
 import fsspec
 
 from turnloom._io.hub import HubFiles
-from turnloom.errors import SettingsError
+from turnloom.errors import OutputError, SettingsError, TurnloomError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_ACCESS = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 
 
 def is_remote(address: str) -> bool:
@@ -58,6 +62,28 @@ def filesystem(address: str, options: StorageOptions = None) -> tuple[fsspec.Abs
 
 def cache_root(cache_dir: PathLike | None = None) -> Path:
     return Path(cache_dir or datasets.config.HF_DATASETS_CACHE).expanduser().absolute() / "turnloom"
+
+
+@contextlib.contextmanager
+def writing_cache(root: Path) -> Iterator[None]:
+    """Say that the cache is what is full or closed. `datasets` wraps such an error in others, with other causes."""
+    try:
+        yield
+    except TurnloomError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None and not getattr(cause, "errno", None):
+            cause = cause.__cause__ or cause.__context__
+        if not isinstance(cause, OSError) or cause.errno not in (*FULL_DISK, *_NO_ACCESS):
+            raise
+        path = Path(str(cause.filename or root))
+        if not (path.is_relative_to(root) or root.is_relative_to(path)):
+            raise
+        remedy = "Free some space, as with `turnloom cache --prune 7`, or pass" if cause.errno in FULL_DISK else "Pass"
+        raise OutputError(
+            f"The cache {root} cannot be written: {os.strerror(cause.errno)}. {remedy} --cache-dir another folder."
+        ) from error
 
 
 def cached_texts(root: Path, config: str, key: str) -> list[Path]:

@@ -60,9 +60,10 @@ def numbered_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
             yield number, "" if line == "\x1a" else line.rstrip("\r\n").removeprefix("\ufeff")
 
 
-def too_large(file: File, line: int) -> InputError:
+def too_large(file: File, number: int, unit: str = "line") -> InputError:
     return InputError(
-        f"{file.name}, line {line}: a record is over the limit of 64 MiB. Check the file's format, or split the record."
+        f"{file.name}, {unit} {number}: a record is over the limit of 64 MiB. "
+        "Check the file's format, or split the record."
     )
 
 

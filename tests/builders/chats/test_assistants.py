@@ -91,7 +91,7 @@ def test_bots_give_no_responses(tmp_path, texts_of):
 def test_short_replies(texts_of):
     replies = ["ok then", "@ola !! https://example.org ok", "that will do", "好的谢谢"]
     talk = [("kim", "a", None), *(("lee", text, 0) for text in replies)]
-    assert texts_of(talk, min_reply_words=3, max_turns=2, scrub=True) == ["a|that will do", "a|好的谢谢"]
+    assert texts_of(talk, min_reply_words=3, max_turns=2, redact="url") == ["a|that will do", "a|好的谢谢"]
 
 
 def test_repeats_are_found_across_files(tmp_path):
@@ -107,7 +107,7 @@ KINDS = {
     "phone": ["+44 20 7946 0958", "(415) 555-0132", "555-123-4567"],
     "card": ["4111 1111 1111 1111", "378282246310005"],
     "ip": ["192.0.2.7", "2001:db8::1"],
-    "secret": ["ghp_" + "a1" * 18, "AKIA" + "EXAMPLE1" * 2, "xoxb-12-34-abcDEF", "sk-proj-" + "x1" * 15],
+    "secret": ["ghp_" + "a1" * 18, "AKIA" + "EXAMPLE1" * 2, "xoxb-1234567-3456789-abcDEF", "sk-proj-" + "x1" * 15],
 }
 
 
@@ -115,7 +115,7 @@ KINDS = {
 def test_redacting(texts_of, kind):
     talk = [("kim", f"see {text}, ok", None) for texts in KINDS.values() for text in texts]
     expected = [f"see {f'[{kind}]' if own == kind else text}, ok" for own, texts in KINDS.items() for text in texts]
-    assert texts_of(talk, redact=kind, max_turns=99) == ["|".join(expected)]
+    assert texts_of(talk, redact=["none", kind], max_turns=99) == ["|".join(expected)]
 
 
 def test_redacting_leaves_other_numbers(texts_of):

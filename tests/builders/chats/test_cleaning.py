@@ -15,9 +15,9 @@ PEOPLE = ["kim", "Ana Silva", "zed_42", "[ox]", "well", "will", "10", "http", "C
 PEOPLE += ["The Best", "Drop", "Flurry", "Silver Lining"]
 
 
-def clean(text, scrub=False, answered=None):
+def clean(text, hides=False, answered=None):
     chat = ChatLog([Message(who, who, "hm", None, 1) for who in PEOPLE] + [Message("x", "kim", text, None, 1)])
-    return Cleaner(People(chat), ("url", "email") * scrub, Counter()).clean(text, answered)
+    return Cleaner(People(chat), ("url", "email") * hides, Counter()).clean(text, answered)
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_a_common_word_is_an_address_when_the_link_says_so():
     assert clean("will, try it", answered="will")[0] == "try it"
 
 
-def test_scrub_replaces_addresses():
+def test_addresses_are_replaced():
     text = "mail a.b+c@example.co.uk, or see (https://example.org/a?b=1) and www.example.org."
-    assert clean(text, scrub=True)[0] == "mail [email], or see ([url]) and [url]."
+    assert clean(text, hides=True)[0] == "mail [email], or see ([url]) and [url]."
 
 
 def test_a_long_message_that_redaction_shortens_is_counted_and_keeps_no_half_number(tmp_path):

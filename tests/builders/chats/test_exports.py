@@ -206,16 +206,17 @@ def test_irc_new_domains(tmp_path):
     assert stream(IRC, tmp_path)[-1]["utterances"] == ["is the café open?", "until six", 'no, it is "shut"']
 
 
-def test_irc_channel_two(tmp_path, caplog):
+def test_irc_channel_two(tmp_path):
     log = "=== Ola entered the room.\n[01:00] <Ola> hi\n=== Pia left the room (quit: ).\n[01:00] <Kim> Ola> hello\n"
     for part in ("all", "dev", "pilot-dev", "test"):
         write_irc(tmp_path / "channel-two", log, "1 3 -\n", name=f"channel-two.{part}")
     splits = turnloom.load_dataset(IRC, data_dir=tmp_path / "channel-two")
-    assert list(splits) == ["validation", "test"]
+    assert splits.num_rows == {"train": 1, "validation": 1, "test": 1}  # the pilot is train, and all is not read
     assert splits["test"]["utterances"] == [["hi", "hello"]]
-    assert "channel-two.all" in caplog.text
-    write_irc(tmp_path / "train", *irc_texts())
-    assert list(turnloom.load_dataset(IRC, data_dir=tmp_path)) == ["train"]
+    for folder in ("train", "new-domains", "annotation-process/pilot-data"):
+        write_irc(tmp_path / folder, *irc_texts())
+    alone = turnloom.load_dataset(IRC, data_dir=tmp_path / "train")
+    assert turnloom.load_dataset(IRC, data_dir=tmp_path).num_rows == alone.num_rows
 
 
 def test_personachat_as_hugging_face_lays_it_out(tmp_path):

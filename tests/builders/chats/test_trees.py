@@ -129,12 +129,12 @@ def test_split_fractions_are_checked(tmp_path):
 def test_options_reach_the_manifest_and_card(tmp_path, cli, toy):
     path, out = write(tmp_path / "chat.csv", as_csv(many_threads(20))), tmp_path / "out"
     done = cli("build", "addressee", "--corpus", "messages", "--data", path, "-o", out, "--tokenizer", toy,
-               "--split-fractions", "0.5,0.5", "--scrub")  # fmt: skip
+               "--split-fractions", "0.5,0.5", "--dedupe")  # fmt: skip
     assert done.status == 0, done.err
     manifest = json.loads((out / "manifest.json").read_text())
     assert list(manifest["splits"]) == ["train", "validation"]
     assert manifest["corpus"]["options"]["split_fractions"] == [0.5, 0.5]
-    assert "scrub" in (out / "README.md").read_text()
+    assert "| dedupe | true |" in (out / "README.md").read_text()
 
 
 def test_no_option_has_the_name_of_a_recipe_setting():
