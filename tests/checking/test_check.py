@@ -97,7 +97,9 @@ def test_private_text_is_counted_and_never_printed_and_the_remedy_works(cli, tmp
         for at, text in enumerate(said)
     ]
     data = ["--corpus", "messages", "--data", write_json_lines(tmp_path / "chat.jsonl", messages), "--max-turns", 2]
-    lenient, strict, as_json = (cli("check", *data, *more) for more in ([], ["--strict"], ["--json"]))
+    lenient, strict, as_json = (
+        cli("check", *data, "--redact", "none", *more) for more in ([], ["--strict"], ["--json"])
+    )
     assert (lenient.status, strict.status, as_json.status) == (0, 1, 0)
     found = by_kind(json.loads(as_json.out))
     assert {kind: own["examples"] for kind, own in found.items()} == {
@@ -140,11 +142,9 @@ def test_what_rules_score(toy):
     )
 
 
-def test_snd_is_guessed_from_speaker_ids_unless_they_are_hidden(shared):
+def test_snd_is_guessed_from_speaker_ids_only_in_the_original(shared):
     talks = turnloom.load_dataset("molweni", data_dir=shared / "data/molweni", split="validation")
-    reports = (
-        turnloom.check(talks, turnloom.MpcBert(objectives=["snd"], hide_snd_speakers=on)) for on in (False, True)
-    )
+    reports = (turnloom.check(talks, turnloom.MpcBert(objectives=["snd"], original=on)) for on in (True, False))
     usual, hidden = (report["baselines"]["validation"]["SND"]["a table of the speaker ids"] for report in reports)
     assert usual["accuracy"] > 0.65 > 0.52 > hidden["accuracy"]
 
@@ -174,13 +174,8 @@ def test_the_page_has_the_findings(cli, tmp_path):
     assert all(words in page for words in ("100.0% in test", "test.json, line 1", "the previous turn"))
 
 
-def test_one_split_is_compared_with_train_which_is_not_searched(cli, tmp_path, monkeypatch):
-    for split, said in [("train", [LONG, "a", "b"]), ("test", ["c", LONG])]:
+def test_one_split_is_compared_with_train_which_is_not_searched(cli, tmp_path):
+    for split, said in [("train", [LONG, "kim@example.org", "b"]), ("test", ["c", LONG])]:
         write_json_lines(tmp_path / f"{split}.jsonl", [{"dialog": said}])
-    searched = []
-    monkeypatch.setattr(
-        "turnloom._checking.texts.rows_with_private_text",
-        lambda batch, regions: searched.extend(batch["utterances"].to_pylist()) or {},
-    )
     report = json.loads(cli("check", "--corpus", "conversations", "--data", tmp_path, "--split", "test", "--json").out)
-    assert (report["rows"], report["leakage"], searched) == ({"test": 1}, {"test": 1}, [["c", LONG]])
+    assert (report["rows"], report["leakage"], list(by_kind(report))) == ({"test": 1}, {"test": 1}, ["leakage"])

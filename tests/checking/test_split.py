@@ -75,3 +75,45 @@ def test_it_ends_the_leak_of_a_stock_split(shared):
     talks = turnloom.load_dataset("irc-disentanglement", data_dir=shared / "data/irc_disentanglement/dev")["train"]
     assert turnloom.check(talks.train_test_split(0.2, seed=0))["leakage"]["test"] > 0.4
     assert turnloom.check(turnloom.split(talks, SHARES))["leakage"]["validation"] < 0.06
+
+
+def leaked(parts):
+    train = {turn for turns in parts["train"]["utterances"] for turn in turns}
+    return sum(turn in train for turns in parts["validation"]["utterances"] for turn in turns)
+
+
+def test_rows_that_share_a_long_turn_stay_together_whatever_their_threads():
+    def said(at):
+        return [f"this is turn {at // 4 * 10 + at % 4 + turn} of the log" for turn in range(2)]
+
+    parts = turnloom.split(numbered(lambda at: {"thread": at, "utterances": said(at)}), SHARES)
+    assert (parts.num_rows, leaked(parts)) == ({"train": 160, "validation": 40}, 0)
+
+
+def test_rows_that_share_a_short_message_of_a_chat_stay_together(tmp_path):
+    lines = (f"{['Ola', 'Kim'][at % 2]},m{at},{at // 40 * 9000 + at * 10}" for at in range(400))
+    (tmp_path / "chat.csv").write_text("\n".join(["speaker,text,time", *lines]))
+    talks = turnloom.load_dataset("messages", data_dir=tmp_path, split="train", assistant="Kim")
+    parts = turnloom.split(talks, SHARES)
+    assert (parts.num_rows, leaked(parts)) == ({"train": 160, "validation": 40}, 0)
+
+
+def test_a_stock_phrase_and_false_responses_join_nothing():
+    def row(at):
+        reply = f"the answer to question number {at // 2 + at % 2} is"
+        return {"group": at // 2, "label": 1 - at % 2, "utterances": ["how may I help you today", f"q{at // 2}", reply]}
+
+    assert turnloom.split(numbered(row), SHARES).num_rows == {"train": 160, "validation": 40}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_large_conversation_does_not_fill_a_small_split(seed):
+    parts = turnloom.split(numbered(lambda at: {"thread": max(at, 120)}), SHARES, seed=seed)
+    assert len(parts["validation"]) == pytest.approx(40, abs=8)
+
+
+def test_molwenis_overlapping_dialogues_do_not_leak(shared):
+    (talks,) = turnloom.load_dataset("molweni", data_dir=shared / "data/molweni").values()
+    parts = turnloom.split(talks, SHARES)
+    assert turnloom.check(parts)["leakage"]["validation"] == 0
+    assert len(parts["validation"]) == pytest.approx(0.2 * len(talks), rel=0.2)

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._checking.findings import PLACE
+from turnloom._core.json_columns import stored_schema
 from turnloom._core.ragged import Array, is_list, is_text, numbers, one_chunk
+from turnloom.builders._shared.chats import secrets
 from turnloom.builders._shared.chats.cleaning import has_email
 from turnloom.builders._shared.chats.redacting import finder
 
@@ -16,12 +18,13 @@ _SIGNS = {
     "email": r"\S@\S",
     "phone": r"(?:\pN\PN{0,3}){7}",
     "card": r"\d{4}[ -]?\d{4}",
-    "secret": r"[\w+/=-]{11}|\S@\S|\d:\S|(?i:passw|secret|key|token|bearer)",
+    "secret": secrets.SIGN,
 }
 
 
 def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str, Array]:
     """By kind. Every column of text counts, such as personas and the arguments of tool calls."""
+    batch = batch.cast(stored_schema(batch.schema))  # Arrow cannot filter JSON
     columns = (one_chunk(batch[name]) for name in batch.column_names if _may_hold_text(batch, name))
     leaves = [leaf for column in columns for leaf in _texts_in(column, np.arange(len(batch)))]
     coded = pa.concat_arrays([texts for texts, _ in leaves] or [pa.array([], pa.large_string())]).dictionary_encode()
@@ -43,7 +46,6 @@ def _may_hold_text(batch: pa.Table, name: str) -> bool:
 
 def _texts_in(values: pa.Array, rows: Array) -> Iterator[tuple[pa.Array, Array]]:
     """The texts at any depth of a column, and the row of each."""
-    values = values.storage if isinstance(values.type, pa.JsonType) else values
     values, rows = values.drop_null(), rows[numbers(values.is_valid())]
     if is_text(values.type):
         yield values.cast(pa.large_string()), rows

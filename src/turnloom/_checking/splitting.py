@@ -7,14 +7,14 @@ from collections.abc import Mapping
 
 import datasets
 import numpy as np
-import pyarrow as pa
 
-from turnloom._checking.turns import TurnHashes, numbered_batches
+from turnloom._checking.overlaps import conversations_of
 from turnloom._core.options import check_count
-from turnloom._core.ragged import Array, Ragged, bytes_of, one_chunk
+from turnloom._core.ragged import Array
 from turnloom.errors import InputError, SettingsError
-from turnloom.processing.toolkit.draws import combine, hash_rows, key_of
-from turnloom.processing.toolkit.inputs import is_given
+from turnloom.processing.toolkit.draws import combine, key_of
+
+_TOLERANCE = 0.2  # of a split's share
 
 
 def split(
@@ -22,8 +22,9 @@ def split(
 ) -> datasets.DatasetDict:
     """Divide rows into splits, so that rows which were cut from one conversation stay together.
 
-    Rows belong together by `thread`, or else by `group`. A row with neither goes with those that have the same first
-    turn of six or more words. Each split keeps the order of its rows.
+    Rows belong together if they share a `thread` (or else a `group`), a message of a chat, or a turn of six or more
+    words. Where stock phrases would join too many rows to meet the shares, the most widespread ones do not count. Each
+    split keeps the order of its rows.
 
     Args:
         data: A `Dataset`, or a dict that holds one.
@@ -36,8 +37,8 @@ def split(
     rows = _only_dataset(data)
     _check_shares(shares)
     check_count("seed", seed, minimum=-(1 << 63))
-    keys = [combine(key_of(int(seed), "split"), _conversations(batch)) for _, batch in numbered_batches(rows)]
-    _, conversation, sizes = np.unique(np.concatenate(keys or [np.zeros(0)]), return_inverse=True, return_counts=True)
+    keys = combine(key_of(int(seed), "split"), conversations_of(rows, max(shares.values())))
+    _, conversation, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     owners = _dealt(sizes, np.array(list(shares.values()), float))[conversation]
     # Joining one dataset is the public way to give it another split's name, on which recipes' defaults depend.
     parts = {name: rows.select(np.flatnonzero(owners == owner)) for owner, name in enumerate(shares)}
@@ -72,29 +73,34 @@ def _check_shares(shares: Mapping[str, float]) -> None:
         )
 
 
-def _conversations(batch: pa.Table) -> Array:
-    """A number for each row, equal for rows that belong together."""
-    found, is_known = np.zeros(len(batch), np.uint64), np.zeros(len(batch), bool)
-    for name in ("group", "thread"):
-        if (given := is_given(batch, name)).any():
-            names = one_chunk(batch[name]).cast(pa.large_string()).fill_null("")
-            found, is_known = np.where(given, hash_rows(bytes_of(names)), found), is_known | given
-    if is_known.all():
-        return found
-    hashes, is_long = TurnHashes.of(batch)
-    openings = Ragged.from_lengths(hashes.values[is_long], hashes.sums(is_long)).head(1)
-    return np.where(is_known, found, hash_rows(Ragged.where(openings.lengths > 0, openings, hashes)))
-
-
 def _dealt(sizes: Array, shares: Array) -> Array:
-    """The split of each conversation: the one in whose share of the rows its middle lies. None is left empty."""
+    """The split of each conversation. None is left empty."""
     if len(sizes) < len(shares):
         raise InputError(
-            f"These {sizes.sum():,} rows are of {len(sizes)} conversations, too few for {len(shares)} splits. "
-            "Add conversations, or give the rows a column `thread` that parts them more finely."
+            f"These {sizes.sum():,} rows are of {len(sizes)} conversations, too few for {len(shares)} splits: rows "
+            "that share a message or a thread count as one. Add conversations, or read a chat with split_fractions."
         )
+    wanted = shares * sizes.sum()
+    owners = _in_turn(sizes, shares)
+    is_close = np.abs(np.bincount(owners, sizes) - wanted) <= _TOLERANCE * wanted
+    return owners if is_close.all() else _largest_first(sizes, wanted.tolist())
+
+
+def _in_turn(sizes: Array, shares: Array) -> Array:
+    """Each goes to the split in whose share of the rows its middle lies, so that all are equally likely anywhere."""
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
     starts = [0]
     for owner, start in enumerate(np.searchsorted(middles, np.cumsum(shares)[:-1]), 1):
         starts.append(min(max(start, starts[-1] + 1), len(sizes) - len(shares) + owner))
     return np.repeat(np.arange(len(shares)), np.diff([*starts, len(sizes)]))
+
+
+def _largest_first(sizes: Array, lacking: list[float]) -> Array:
+    """Each goes to the split that lacks the most rows, for where a large one would fill a small split by itself."""
+    owners, empty = np.empty(len(sizes), np.int64), list(range(len(lacking)))
+    for done, conversation in enumerate(np.argsort(-sizes, kind="stable").tolist()):
+        owner = max(empty if len(empty) == len(sizes) - done else range(len(lacking)), key=lacking.__getitem__)
+        owners[conversation] = owner
+        lacking[owner] -= int(sizes[conversation])
+        empty = [other for other in empty if other != owner]
+    return owners
