@@ -15,8 +15,8 @@ def revision(files):
 def hub_handler(repositories, faults):
     """`repositories` maps each name to its `private` flag, its `files`, and the `history` of those after each commit.
 
-    `faults` maps an action, such as "commit", to what its next requests get: a status, or None for their answer, or
-    a function that runs first.
+    `faults` maps an action, such as "commit", to what its next requests get: a status, one with its headers, None for
+    their answer, or a function that runs first.
     """
     blobs = {}
 
@@ -63,7 +63,8 @@ def hub_handler(repositories, faults):
                 return self.reply({}, 404, X_Error_Code="RepoNotFound")
             fault = faults[action].pop(0) if faults.get(action) else None
             if status := fault() if callable(fault) else fault:
-                return self.reply({"error": "the mock says no"}, status, Content_Type="application/json")
+                status, headers = status if isinstance(status, tuple) else (status, {})
+                return self.reply({"error": "the mock says no"}, status, Content_Type="application/json", **headers)
             files, history, path = repositories[name]["files"], repositories[name]["history"], unquote(path or "")
             if action not in (None, "info") and at != "main":
                 files = next((earlier for earlier in [files, *history[::-1]] if revision(earlier) == at), None)

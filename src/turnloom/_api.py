@@ -6,7 +6,6 @@ from turnloom._catalog.register import register
 from turnloom._checking.report import check
 from turnloom._checking.splitting import split
 from turnloom._core.columns import Column
-from turnloom._core.description import Description, Span, Turn
 from turnloom._core.options import option
 from turnloom._output.build import build
 from turnloom._output.hub import push
@@ -47,7 +46,6 @@ __all__ = [
     "Corpus",
     "CrossEncoder",
     "Dam",
-    "Description",
     "FocusBart",
     "FocusGpt2",
     "Glue",
@@ -58,12 +56,10 @@ __all__ = [
     "Recipe",
     "RecordError",
     "SettingsError",
-    "Span",
     "Speaker",
     "StateError",
     "Stream",
     "TokenizerError",
-    "Turn",
     "TurnloomError",
     "build",
     "check",

@@ -31,7 +31,7 @@ def test_help_and_version_import_no_heavy_library():
 def test_help_gives_the_options_of_the_chosen_corpus(cli):
     chosen, default = (cli("build", "dam", *more, "--help").out for more in (["--corpus", "dam-ids"], []))
     assert ("--eos-id" in chosen, "--max-turns" in chosen, "--quoting" in chosen) == (True, False, False)
-    assert "--eos-id" in default.partition("Other corpora")[2]
+    assert ("--eos-id" in default, "opposite" in default, "--shuffle / --no-shuffle" in default) == (False, False, True)
 
 
 def test_data_takes_several_paths_and_named_splits(cli, tmp_path):

@@ -12,7 +12,7 @@ sources:
   team:
     corpus: whatsapp
     data: chat.txt
-    options: {assistant: Kim Park, phone-regions: [NO], Scrub: yes, limit: }
+    options: {assistant: Kim Park, phone-regions: [NO], Dedupe: yes, limit: }
     weight: 1
 rows: 12
 recipe:
@@ -33,7 +33,7 @@ def folder(tmp_path, toy, monkeypatch):
 
 def test_a_job_gives_what_the_same_program_does(folder, cli):
     assert cli("run", "project/job.yaml").status == 0
-    options = {"assistant": "Kim Park", "phone_regions": ["NO"], "scrub": True}
+    options = {"assistant": "Kim Park", "phone_regions": ["NO"], "dedupe": True}
     sources = {
         "ubuntu": turnloom.load_dataset(
             "ubuntu-irc", data_dir=folder, data_files={"train": "train.json", "validation": "valid.json"}
@@ -106,7 +106,9 @@ def test_selected_rows_cannot_be_run_again(cli, tmp_path):
             "max_utterances",
             "line 12: recipe.settings has no key max_utterances. The nearest is max_utr_num.",
         ),
-        ("Scrub", "srcub", "line 7: sources.team.options has no key srcub. The nearest is scrub."),
+        ("Dedupe", "deduep", "line 7: sources.team.options has no key deduep. The nearest is dedupe."),
+        ("    corpus: whatsapp", "    <<: {corpus: whatsapp}", "line 5: sources.team has YAML's merge key"),
+        pytest.param("12", "[" * 2000 + "]" * 2000, "job.yaml is nested too deeply", id="deep"),
         ("format", "fromat", "The nearest is format."),
         ("whatsapp", "watsapp", "line 5: There is no corpus 'watsapp'. Did you mean whatsapp?"),
         ("num: 5", "num: five", "line 12: max_utr_num (--max-utr-num) must be a whole number, not 'five'."),

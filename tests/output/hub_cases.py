@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import string
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,8 +14,9 @@ import pytest
 import yaml
 
 import turnloom
+from chat_templates import source_of, tokenizer_for
 from hub_mock import hub_handler, revision
-from support import lay_out_examples, rows_of, run_examples, sample, serving
+from support import lay_out_examples, rows_of, run_examples, sample, serving, talk
 from turnloom._output import hub_repository
 
 REPOSITORIES, FAULTS = {}, {}
@@ -239,12 +241,54 @@ def test_a_commit_is_tried_again_on_top_of_what_came_first(repo, built, monkeypa
     assert shape(turnloom.stream(repo, batch_size=4)) == (4, 8)
 
 
-@pytest.mark.parametrize(("status", "remedy"), [(502, "Check the connection"), (412, "keeps committing")])
+@pytest.mark.parametrize(
+    ("status", "remedy"), [(502, "Check the connection"), (412, "keeps committing"), (429, "limit on requests")]
+)
 def test_a_failed_push_names_its_cause(status, remedy, repo, built):
     FAULTS["commit"] = [status] * 99
     with pytest.raises(turnloom.OutputError, match=f"answered {status}.*{remedy}") as raised:
         turnloom.push(built(), repo)
     assert "token" not in str(raised.value)
+
+
+@pytest.mark.parametrize("headers", [{"Retry_After": "280"}, {"RateLimit": '"api";r=0;t=280'}])
+def test_the_wait_that_the_hub_asks_for_is_kept(headers, repo, built, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    FAULTS["commit"] = [(429, headers)]
+    turnloom.push(built(), repo)
+    assert (280 <= max(waits) < 285, len(REPOSITORIES[repo]["history"])) == (True, 1)
+
+
+def test_a_public_repository_is_refused_unless_that_is_meant(repo, built, cli):
+    REPOSITORIES[repo] = {"private": False, "files": {}, "history": []}
+    done = cli("push", built(), repo)
+    assert (done.status, "pass --public" in done.err, REPOSITORIES[repo]["files"]) == (2, True, {})
+    assert cli("push", "out", repo, "--public").status == 0
+
+
+@pytest.mark.parametrize(
+    "text", ["use 4111 1111 1111 1111", "password: hunter22 ok", "it is AKIA" + "EXAMPLE1" * 2, "ghp_" + "a1" * 18]
+)
+@pytest.mark.parametrize(
+    ("kind", "format"), [("wordpiece", "tfrecord"), ("bytes", "parquet"), ("text", "parquet"), ("words", "arrow")]
+)
+def test_a_public_push_of_a_secret_is_refused_until_it_is_allowed(kind, format, text, repo, cli):
+    pieces = [start + sign for start in ("", "##") for sign in string.ascii_lowercase + string.digits + ":_"]
+    Path("vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]))
+    recipe = {
+        "wordpiece": lambda: turnloom.Addressee(tokenizer="vocab.txt"),
+        "bytes": lambda: turnloom.Chat(tokenizer=tokenizer_for(source_of("qwen2_5"))),
+        "text": lambda: turnloom.Chat(style="messages"),
+        "words": turnloom.Dam,
+    }[kind]()
+    said = [talk(["the token: expired", reply], [1, 2]) | {"label": 1, "group": 0} for reply in ("fine", text)]
+    turnloom.build({"train": rows_of(*said)}, recipe, "out", format)
+    done = cli("push", "out", repo, "--public")
+    assert (done.status, "row 2 of train" in done.err) == (2, True)
+    assert (text in done.err, repo in REPOSITORIES) == (False, False)
+    if "4111" in text:
+        assert cli("push", "out", repo, "--public", "--allow-secrets").status == 0
 
 
 def test_a_silent_hub_is_asked_again(repo, built, monkeypatch, caplog):

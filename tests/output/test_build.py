@@ -41,7 +41,7 @@ def test_the_folder_and_its_manifest(cli, tmp_path):
     assert sorted(files_of(tmp_path)) == sorted(shard_names + others)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     train = manifest["splits"]["train"]
-    assert (manifest["format_version"], manifest["recipe"]["settings"]["dupe_factor"]) == (1, 3)
+    assert (manifest["format_version"], manifest["recipe"]["settings"]["dupe_factor"]) == (2, 3)
     assert (train["read"], train["written"], [shard["rows"] for shard in train["shards"]]) == (17, 51, [25, 26])
     assert [file["name"] for file in train["inputs"]] == ["train.json"]
     assert train["counts"]["MLM targets"] == read_output(tmp_path)["masked_lm_weights"].sum()

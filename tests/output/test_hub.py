@@ -1,6 +1,7 @@
 import html
 import json
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def test_a_card_has_a_listed_licence_id_and_the_words_in_its_body(licence, liste
     manifest = turnloom.build(rows, turnloom.Glue(tokenizer=toy), tmp_path)
     for card in map(DatasetCard, [(tmp_path / "README.md").read_text(), merged_card("", "glue", manifest, [])]):
         assert card.data.license == listed
+        assert card.data.get("license_name") == ("free-for-research-ask-us" if listed == "other" else None)
         assert words in card.text
 
 
@@ -64,7 +66,7 @@ def test_a_damaged_output_is_not_pushed(toy, tmp_path):
         turnloom.push(tmp_path, "me/rows")
 
 
-def test_register_opens_the_corpora_to_stock_load_dataset(monkeypatch):
+def test_register_opens_the_corpora_to_stock_load_dataset(monkeypatch, tmp_path):
     monkeypatch.setattr(datasets.load, "_PACKAGED_DATASETS_MODULES", dict(datasets.load._PACKAGED_DATASETS_MODULES))
     turnloom.register()
     path, expected = str(sample_folder("focus") / "train_focus.json"), sample("focus").to_list()
@@ -75,6 +77,11 @@ def test_register_opens_the_corpora_to_stock_load_dataset(monkeypatch):
         )
     pairs = datasets.load_dataset("turnloom/glue", "mrpc", data_dir=str(sample_folder("glue/mrpc")), limit=5)
     assert pairs.num_rows == {"train": 5, "validation": 4}
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(path, tmp_path)
+    with pytest.raises(turnloom.SettingsError, match="needs data_files or data_dir"):
+        datasets.load_dataset("turnloom/focus")
+    assert len(datasets.load_dataset("turnloom/focus", data_files="train_focus.json", split="train")) == len(expected)
     monkeypatch.setattr(datasets.load, "_PACKAGED_DATASETS_MODULES", {"json": "changed"})
     with pytest.raises(turnloom.TurnloomError, match=r"Use turnloom\.load_dataset"):
         turnloom.register()

@@ -38,7 +38,7 @@ def awaited(method):
         return count() or await method(*arguments, **options)
     return wrapped
 
-LocalFileSystem.mv, LocalFileSystem.rm_file = plain(LocalFileSystem.mv), plain(LocalFileSystem.rm_file)
+os.replace, LocalFileSystem.rm_file = plain(os.replace), plain(LocalFileSystem.rm_file)
 S3FileSystem._cp_file, S3FileSystem._rm_file = awaited(S3FileSystem._cp_file), awaited(S3FileSystem._rm_file)
 root, moments, *command = sys.argv[1:]
 left = -1
@@ -120,10 +120,13 @@ def test_after_a_full_disk_the_old_output_is_whole_and_the_new_shards_are_kept(c
 
 
 def test_another_build_first_finishes_a_swap_that_broke_off(cli, tmp_path, monkeypatch):
+    def is_output(path):
+        return str(path).startswith(str(tmp_path)) and ".turnloom" not in str(path)
+
     assert cli(*OLD, "-o", tmp_path).status == 0
-    move = shutil.move
+    move = os.replace
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "move", lambda *paths: move(*paths) if ".turnloom" in paths[1] else os.stat("/no/such"))
+        patch.setattr(os, "replace", lambda old, new: os.stat("/no/such") if is_output(new) else move(old, new))
         assert cli(*NEW, "-o", tmp_path).status == 2
     assert "already holds a finished output" in cli(*OLD, "-o", tmp_path).err
     assert next(iter(turnloom.stream(tmp_path, batch_size=2)))["input_ids"].shape == (2, 9)
@@ -131,12 +134,12 @@ def test_another_build_first_finishes_a_swap_that_broke_off(cli, tmp_path, monke
 
 def test_an_open_stream_refuses_the_rows_of_a_new_build(cli, tmp_path):
     assert cli(*OLD, "-o", tmp_path).status == 0
-    batches = turnloom.stream(tmp_path, batch_size=2)
+    batches, unread = (turnloom.stream(tmp_path, batch_size=2) for _ in range(2))
     assert cli(*OLD, "--overwrite", "-o", tmp_path).status == 0
     assert len(list(batches)) == 6
     assert cli(*OLD, "--shuffle", "--overwrite", "-o", tmp_path).status == 0
     with pytest.raises(turnloom.OutputError, match="was built again"):
-        next(iter(batches))
+        next(iter(unread))
 
 
 def test_a_remote_name_is_no_glob(s3, cli):
@@ -195,6 +198,11 @@ def test_a_manifest_holds_no_folder_of_a_windows_path(toy, tmp_path):
 def test_a_ragged_column_of_width_zero_is_streamed(format, tmp_path):
     row = {"id": "D", "persona": ["I like tea."], "histories": [["Hi?", "Yo"]], "persona_candidates": [["I like tea."]]}
     rows = rows_of(row | {"persona_grounding": [[1]]})
-    assert 0 in turnloom.build(rows, turnloom.FocusBart(), tmp_path, format)["splits"]["train"]["widths"].values()
+    assert (
+        0
+        in turnloom.build(rows, turnloom.FocusBart(original=True), tmp_path, format)["splits"]["train"][
+            "widths"
+        ].values()
+    )
     (batch,) = turnloom.stream(tmp_path, batch_size=1)
     assert batch["reply"].shape == (1, 0)

@@ -5,6 +5,7 @@
 writes FOLDER/recipe-states.json with the installed turnloom. Do that once, for a new format version.
 """
 
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -87,8 +88,14 @@ def cases():
     }
 
 
-def open_stream(name, kind):
+def as_in_format_1(recipe):
+    """With the papers' quirks, which were then the default."""
+    return dataclasses.replace(recipe, original=True) if hasattr(recipe, "original") else recipe
+
+
+def open_stream(name, kind, adjusted=as_in_format_1):
     recipe, make_row = cases()[name]
+    recipe = adjusted(recipe)
     rows = datasets.Dataset.from_list([make_row(number) for number in range(12)])
     return turnloom.stream(rows if kind == "cached" else rows.to_iterable_dataset(2), recipe, batch_size=4)
 

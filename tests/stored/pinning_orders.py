@@ -27,6 +27,7 @@ CASES = {
 def open_stream(case, scratch):
     name, options = CASES[case]
     recipe, make_row = pinning.cases()[name]
+    recipe = pinning.as_in_format_1(recipe)
     recipe = replace(recipe, **{"packing": True, "max_length": 70} if name == "chat" else {"max_seq_length": 40})
     rows = datasets.Dataset.from_list([make_row(number) for number in range(24)])
     both = turnloom.mix({"a": rows.take(7), "b": rows.skip(7)}, {"a": 2, "b": 1}, rows=24)

@@ -1,6 +1,7 @@
 """What earlier releases stored. The files beside this one are never regenerated."""
 
 import json
+import shutil
 from pathlib import Path
 
 import datasets
@@ -8,12 +9,15 @@ import pytest
 
 import turnloom
 from support import assert_same_arrays, read_output
+from turnloom._output.manifest import Output
 from turnloom.processing import _RECIPES
 
-from . import pinning, pinning_orders
+from . import pinning, pinning_orders, pinning_outputs
 
 FIRST = Path(__file__).parent / "format-1"
 OUTPUTS = ["parquet", "arrow", "tfrecord", "tfrecord-gzip", "torch"]
+STATES = json.loads((FIRST / pinning_outputs.NAME).read_text())
+OF_RECIPES = sorted(path.name for path in (FIRST / "outputs").iterdir())
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
@@ -29,7 +33,7 @@ def test_an_output_of_format_1_opens_whole(name, cli):
 def test_a_state_of_format_1_goes_on_with_the_same_batch(kind, toy):
     saved = json.loads((FIRST / "states.json").read_text())
     talks = datasets.Dataset.from_list(saved["talks"])
-    recipe = turnloom.MpcBert(tokenizer=toy, max_seq_length=16)
+    recipe = turnloom.MpcBert(tokenizer=toy, max_seq_length=16, original=True)
     arguments = {
         "cached": (talks, recipe),
         "raw": (talks.to_iterable_dataset(2), recipe),
@@ -58,5 +62,111 @@ def test_every_orders_state_of_format_1_goes_on_with_the_same_batches(case, tmp_
 
 
 def test_a_later_format_asks_for_an_upgrade(cli, tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format_version": 2}')
+    (tmp_path / "manifest.json").write_text('{"format_version": 3}')
     assert "Upgrade turnloom" in cli("verify", tmp_path).err
+
+
+def plain(batches):
+    return [{name: values.tolist() for name, values in batch.items()} for batch in batches]
+
+
+def fate(open_stream, state):
+    """Whether the state, which is from after the first batch of epoch 1, goes on at its place or starts again."""
+    whole, resumed = open_stream(), open_stream()
+    whole.set_epoch(1)
+    resumed.load_state_dict(state)
+    expected, found = plain(whole), plain(resumed)
+    assert found in (expected, expected[1:])
+    return "starts again" if found == expected else "resumes"
+
+
+@pytest.mark.parametrize("kind", pinning.KINDS)
+@pytest.mark.parametrize("name", _RECIPES)
+def test_under_todays_defaults_a_state_of_format_1_keeps_its_place(name, kind):
+    state = json.loads((FIRST / pinning.NAME).read_text())[name][kind]["state"]
+    assert fate(lambda: pinning.open_stream(name, kind, lambda recipe: recipe), state) == "resumes"
+
+
+@pytest.mark.parametrize("case", STATES["switches"])
+def test_a_state_that_was_saved_with_a_removed_switch_keeps_its_place(case):
+    name, settings, _ = pinning_outputs.OUTPUTS[case]
+    rows, recipe = pinning_outputs.rows_of(name, 3), pinning_outputs.recipe_of(name, settings)
+    state = STATES["switches"][case]["state"]
+    assert fate(lambda: turnloom.stream(rows, recipe, batch_size=1), state) == "resumes"
+    with pytest.raises(turnloom.StateError, match="other settings"):
+        turnloom.stream(rows, recipe, batch_size=1, seed=1).load_state_dict(state)
+
+
+RESTARTS = {
+    "dated template": "one fixed date",
+    "table with an address": "the rows have changed",
+    "ubuntu-v2 tokens": "__eou__",
+}
+
+
+@pytest.mark.parametrize("kind", pinning.KINDS)
+@pytest.mark.parametrize("case", pinning_outputs.FILES)
+def test_a_state_of_format_1_over_files_resumes_or_says_why_not(case, kind, tmp_path, caplog):
+    pinning_outputs.write_files(tmp_path)
+    found = fate(lambda: pinning_outputs.stream_of_file(case, kind, tmp_path), STATES["files"][case][kind]["state"])
+    assert (found, "starts again" in caplog.text) == (
+        ("starts again", True) if case in RESTARTS else ("resumes", False)
+    )
+    assert RESTARTS.get(case, "") in caplog.text
+
+
+@pytest.mark.parametrize("case", STATES["outputs"])
+def test_a_state_of_format_1_over_an_output_resumes_where_the_order_is_the_same(case, caplog):
+    saved, batches = STATES["outputs"][case], turnloom.stream(FIRST / "outputs" / case, batch_size=1)
+    batches.load_state_dict(saved["state"])
+    if case in ("long", "mixture"):  # of several blocks, or shards
+        assert ("another order" in caplog.text, batches.epoch, len(list(batches))) == (True, 1, len(batches))
+    else:
+        assert pinning.column_hashes(batches).items() >= saved["next"].items()
+
+
+def test_a_place_in_a_later_block_and_an_epochs_end_are_kept():
+    batches = turnloom.stream(FIRST / "outputs/long", batch_size=4150, shuffle=False)
+    batches.load_state_dict(STATES["unshuffled"]["state"])
+    assert [batch["label_ids"].tolist() for batch in batches] == [list(range(4150, pinning_outputs.LONG_ROWS))]
+    batches = turnloom.stream(FIRST / "outputs/long", batch_size=1)
+    batches.load_state_dict(STATES["outputs"]["long"]["state"] | {"block": 1, "row": pinning_outputs.LONG_ROWS - 4096})
+    assert (list(batches), batches.epoch) == ([], 2)
+
+
+@pytest.mark.parametrize("case", OF_RECIPES)
+def test_every_recipes_output_of_format_1_is_shown_by_its_recipe(case, cli, tmp_path):
+    out = FIRST / "outputs" / case
+    assert cli("verify", out).status == 0
+    shown = cli("show", out, "--html", tmp_path / "page.html")
+    stored = [column["name"] for column in Output.at(out).manifest["splits"]["train"]["columns"]]
+    assert (shown.status, f"\n{stored[0]} " in shown.out and "[" in shown.out.split(f"\n{stored[0]} ")[1][:30]) == (
+        0,
+        False,
+    )
+
+
+@pytest.mark.parametrize("case", OF_RECIPES)
+def test_masks_that_the_earliest_manifests_lack_are_those_that_later_ones_list(case, tmp_path):
+    manifest = json.loads((FIRST / "outputs" / case / "manifest.json").read_text())
+    split = manifest["splits"]["train"]
+    listed = {key: split.pop(key) for key in ("masks", "unit")}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    found = Output.at(tmp_path).manifest["splits"]["train"]
+    assert found["packed"] or {key: found[key] for key in listed} == listed  # packing came after masks
+
+
+def test_an_output_of_format_1_runs_again_with_its_rows(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pinning_outputs.write_files(tmp_path)
+    old = shutil.copytree(FIRST / "outputs/table", tmp_path / "old")
+    job = cli("run", old, "--print").out
+    assert all(words in job for words in ("original: true", "- none\n      - email\n      - url"))
+    (tmp_path / "job.yaml").write_text(job.replace("TokenizersBackend", "old/tokenizer"))
+    assert cli("run", "job.yaml", "-o", "new").status == 0
+    assert_same_arrays(read_output("new"), read_output(old))
+
+
+def test_packed_rows_of_format_1_get_their_mask():
+    batch = next(iter(turnloom.stream(FIRST / "outputs/chat-packed", batch_size=1)))
+    assert batch["attention_mask"].shape == (1, 1, *[batch["input_ids"].shape[1]] * 2)

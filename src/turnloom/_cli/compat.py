@@ -43,7 +43,8 @@ def mpc_bert(
     train_file: str, output_file: Path, vocab_file: str, do_lower_case: bool, nodo_lower_case: bool, **settings: Any
 ) -> None:
     """MPC-BERT's create_pretraining_data.py."""
-    recipe = MpcBert(tokenizer=Path(vocab_file), do_lower_case=do_lower_case and not nodo_lower_case, **settings)
+    lowers = do_lower_case and not nodo_lower_case
+    recipe = MpcBert(tokenizer=Path(vocab_file), do_lower_case=lowers, original=True, **settings)
     _scripts.mpc_bert(recipe, train_file, output_file)
 
 

@@ -14,17 +14,10 @@ _CLICK_TYPES: dict[Any, click.ParamType[Any]] = {int: click.INT, float: click.FL
 
 
 def other_options(chosen: type[Corpus]) -> list[Option]:
-    """Those of turnloom's corpora that the chosen one lacks. In place of its help, each names corpora that have it."""
-    users: dict[str, tuple[Option, list[str]]] = {}
-    for builder in _CORPORA.values():
-        for spec in options_of(builder.BUILDER_CONFIG_CLASS):
-            users.setdefault(spec.name, (spec, []))[1].append(builder.corpus)
+    """Those of turnloom's corpora that the chosen one lacks."""
+    every = {spec.name: spec for builder in _CORPORA.values() for spec in options_of(builder.BUILDER_CONFIG_CLASS)}
     own = {spec.name for spec in options_of(chosen.BUILDER_CONFIG_CLASS)}
-    return [
-        spec._replace(default=None, help=", ".join(names[:2]) + (f" and {len(names) - 2} more" if names[2:] else ""))
-        for spec, names in users.values()
-        if spec.name not in own
-    ]
+    return [spec._replace(default=None) for name, spec in every.items() if name not in own]
 
 
 def flag_of(spec: Option, is_hidden: bool = False) -> click.Option:

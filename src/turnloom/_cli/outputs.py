@@ -28,7 +28,8 @@ def verify(output: str, config_name: str | None, revision: str | None) -> None:
 @click.argument("output", metavar="OUT")
 @click.argument("repo_id", metavar="REPO")
 @click.option("--config-name", help="The output's name in the repository.  [default: the recipe's]")
-@click.option("--private/--public", default=True, help="Who may see a new repository.  [default: --private]")
+@click.option("--private/--public", default=True, help="Who may see the rows.  [default: --private]")
+@click.option("--allow-secrets", is_flag=True, help="With --public, also push rows that look like they hold secrets.")
 def push_output(**arguments: Any) -> None:
     """Upload a finished output to a dataset repository on the Hub."""
     terminal.say(f"Pushed to {push(**arguments)}.", "green")

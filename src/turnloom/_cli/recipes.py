@@ -21,7 +21,6 @@ from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Recipe
 
 _log = logging.getLogger("turnloom")
-_OTHER_CORPORA = "Other corpora (pass --corpus NAME --help to read about these)"
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class RecipeGroup(click.Group):
         passed_on = ["split", *(param.name or "" for param in sections[self._title])]
         sections |= {"Recipe": list(map(flag_of, settings)), f"Corpus {corpus}": list(map(flag_of, own))}
         # With no --corpus, the files decide which it is. With one, the others' flags are taken only to be explained.
-        sections[_OTHER_CORPORA] = [flag_of(spec, is_hidden=bool(named_corpus)) for spec in others]
+        sections["Other corpora"] = [flag_of(spec, is_hidden=True) for spec in others]
 
         def callback(data: tuple[str, ...], sample: bool, cache_dir: str | None, **values: Any) -> None:
             if mixture and (data or sample or cache_dir):
@@ -125,18 +124,9 @@ class _Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, params in self._sections.items():
-            if lines := [line for param in params for line in _help_lines(param, ctx)]:
+            if lines := [line for param in params if (line := param.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(lines)
-
-
-def _help_lines(param: click.Parameter, ctx: click.Context) -> Iterator[tuple[str, str]]:
-    """Each flag starts a line of its own, the opposite of a switch too."""
-    if record := param.get_help_record(ctx):
-        names, _, opposite = record[0].partition(" / ")
-        yield names, record[1]
-        if opposite:
-            yield opposite, f"The opposite of {names}."
 
 
 def summary(cls: type) -> str:
@@ -179,7 +169,8 @@ def _check_distinct(names_by_owner: dict[str, list[str]]) -> None:
 
 def _input_params(recipe: type[Recipe]) -> list[click.Parameter]:
     formats = (
-        "The files' format: see `turnloom list`. Or module:NAME, for a corpus class or a mixture of your own.  "
+        "The files' format: see `turnloom list`. Or module:NAME, for a corpus class or a mixture of your own. "
+        "With --help, it lists that format's options.  "
         f"[default: {recipe.default_corpus}, or what the files plainly are]"
     )
     return [

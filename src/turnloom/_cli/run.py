@@ -15,7 +15,9 @@ from turnloom._io.storage import absolute, cache_root
 from turnloom._jobs.job import Job
 from turnloom._jobs.manifests import differences, job_of
 from turnloom._jobs.reading import Fragment
+from turnloom._jobs.trust import check_are_its_files
 from turnloom._output.manifest import Manifest, Output
+from turnloom._output.whereabouts import recall
 from turnloom.errors import InputError, SettingsError, TokenizerError
 
 
@@ -49,12 +51,13 @@ def command(file: str, output: str | None, cache_dir: str | None, prints: bool, 
     if file.endswith((".yaml", ".yml")):
         raise SettingsError(f"There is no file {file}. Check the path.")
     folder = file.removesuffix(MANIFEST).rstrip("/") or "."
-    old = Output.at(folder).manifest
-    text = yaml.safe_dump(job_of(old, cache_root(cache_dir)), sort_keys=False, allow_unicode=True)
+    opened = Output.at(folder)
+    old, known = opened.manifest, recall(opened.as_stored, cache_root(cache_dir))
+    text = yaml.safe_dump(job_of(old, known), sort_keys=False, allow_unicode=True)
     if prints:
         click.echo(text, nl=False)
     elif output or running["overwrite"]:
-        _run_again(folder, old, text, running | {"output": running["output"] or folder})
+        _run_again(folder, old, text, bool(known), running | {"output": running["output"] or folder})
     else:
         raise SettingsError(f"Pass -o a new folder, or --overwrite to replace {folder}.")
 
@@ -69,7 +72,7 @@ def _run(job: Job, output: str | None, cache_dir: str | None, **running: Any) ->
     )
 
 
-def _run_again(folder: str, old: Manifest, text: str, running: dict[str, Any]) -> None:
+def _run_again(folder: str, old: Manifest, text: str, is_known: bool, running: dict[str, Any]) -> None:
     remedy = (
         "A manifest holds no paths and no names of people, which only the cache of its build knows. "
         f"Pass that --cache-dir, or fill them in: `turnloom run {folder} --print > job.yaml` writes a job to edit."
@@ -77,7 +80,10 @@ def _run_again(folder: str, old: Manifest, text: str, running: dict[str, Any]) -
     if HIDDEN in text:
         raise SettingsError(remedy)
     try:
-        new = _run(Job.of(Fragment.whole(f"The job of {folder}", text)), **running)
+        job = Job.of(Fragment.whole(f"The job of {folder}", text))
+        if not is_known:
+            check_are_its_files(old, job.recipe)
+        new = _run(job, **running)
     except (InputError, SettingsError, TokenizerError) as error:
         raise SettingsError(f"{error}\n{remedy}") from error
     if found := list(differences(old, new)):

@@ -12,6 +12,8 @@ from turnloom._checking.report import report_on
 from turnloom._cli.build import ignored_output_params
 from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._cli.terminal import say
+from turnloom._io.own_files import MANIFEST
+from turnloom._io.permissions import create_empty, openness
 from turnloom._output.manifest import Output
 from turnloom._pipeline.settings import load_resources
 from turnloom._pipeline.sources import sources_of, split_names
@@ -41,10 +43,11 @@ def _params() -> list[click.Parameter]:
     ]
 
 
-def _show(preview: Preview, html: Path | None) -> None:
+def _show(preview: Preview, html: Path | None, allowed: int) -> None:
     print_preview(preview, Console())
     if html is not None:
         html.parent.mkdir(parents=True, exist_ok=True)
+        create_empty(html, allowed)
         html.write_text(render_page(preview), encoding="utf-8")
         say(f"Wrote {html}.", "green")
 
@@ -55,7 +58,7 @@ def _show_recipe(given: Invocation, split: str | None, rows: int, html: Path | N
     (found,) = sources_of(data, given.recipe, split or split_names(data)[0])
     preview = preview_recipe(found, rows, measure=html is not None)
     preview.report = report_on(data, [found]) if html else None
-    _show(preview, html)
+    _show(preview, html, found.openness)
 
 
 @click.command("OUT", params=_params())
@@ -68,7 +71,8 @@ def _show_output(
 ) -> None:
     """Show rows of a finished output."""
     opened = Output.at(output, config_name=config_name, revision=revision)
-    _show(preview_output(opened, split, rows, measure=html is not None), html)
+    allowed = openness([opened.folder.path(MANIFEST)] if opened.folder.is_local else [])
+    _show(preview_output(opened, split, rows, measure=html is not None), html, allowed)
 
 
 def _recipe_params() -> list[click.Parameter]:

@@ -2,22 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from turnloom._catalog.names import CORPORA, RECIPES, corpus_named
 from turnloom._core.options import Option, options_of
 from turnloom._io.own_files import HIDDEN
+from turnloom._jobs.trust import check_names
 from turnloom._output.manifest import Manifest
-from turnloom._output.whereabouts import recall
 from turnloom.errors import SettingsError
 
 _ONLY_SOURCE = "main"
 
 
-def job_of(manifest: Manifest, cache: Path) -> dict[str, Any]:
-    """As its YAML file would hold it. Where the cache does not know an input, it stands under its bare name."""
-    known, splits = recall(manifest, cache), manifest["splits"]
+def job_of(manifest: Manifest, known: Mapping[str, Any]) -> dict[str, Any]:
+    """As its YAML file would hold it. An input that is not `known` from the cache stands under its bare name."""
+    check_names(manifest)
+    splits = manifest["splits"]
     if "sources" in manifest:
         sources = {
             name: _source(entry, {split: own["sources"].get(name) for split, own in splits.items()}, known, name)
@@ -45,8 +45,12 @@ def differences(old: Manifest, new: Manifest) -> Iterator[str]:
     hashes = {file["xxh3"] for split in old["splits"].values() for file in split["inputs"]}
     inputs = (file for name in differing for file in new["splits"][name]["inputs"])
     yield from dict.fromkeys(f"{file['name']} has changed" for file in inputs if file["xxh3"] not in hashes)
+    if old["turnloom_version"] != new["turnloom_version"]:
+        yield f"turnloom was at {old['turnloom_version']}"
     settings = new["recipe"]["settings"]
-    yield from (f"{name} has changed" for name, value in old["recipe"]["settings"].items() if settings[name] != value)
+    yield from (
+        f"{name} has changed" for name, value in old["recipe"]["settings"].items() if settings.get(name) != value
+    )
 
 
 def _source(entry: Mapping[str, Any], splits: Mapping[str, Any], known: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -58,7 +62,7 @@ def _source(entry: Mapping[str, Any], splits: Mapping[str, Any], known: Mapping[
                 "Run that program again."
             )
     request, corpus = known.get("sources", {}).get(name) or {}, entry["corpus"]["name"]
-    if not CORPORA.knows(corpus.partition("/")[0]):
+    if not CORPORA.is_installed(corpus.partition("/")[0]):
         corpus = request.get("corpus", corpus)
     options = entry["corpus"]["options"] | request.get("options", {})
     if CORPORA.knows(corpus.partition("/")[0]):
@@ -83,14 +87,15 @@ def _bare_names(splits: Mapping[str, Any]) -> list[str]:
 
 
 def _recipe(entry: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
-    name = entry["name"] if RECIPES.knows(entry["name"]) else known.get("recipe", entry["name"])
+    name = entry["name"] if RECIPES.is_installed(entry["name"]) else known.get("recipe", entry["name"])
     settings = dict(entry["settings"])
     for setting, value in entry["settings"].items():
         if isinstance(value, dict):  # a tokenizer or a file of words, by its hash. Words with no file are counted.
             settings[setting] = value.get("name", HIDDEN if setting == "vectors" else None)
     settings |= known.get("settings", {})
     specs = options_of(RECIPES.named(name), plain=True) if RECIPES.knows(name) else ()
-    return _given({"name": name, "settings": _changed(settings, specs)})
+    # The tokenizer is always named, since one that was not chosen is refused for text that it does not suit.
+    return _given({"name": name, "settings": _changed(settings, (spec for spec in specs if spec.name != "tokenizer"))})
 
 
 def _shards(splits: Mapping[str, Any]) -> int | None:

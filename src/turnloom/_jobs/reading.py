@@ -32,6 +32,8 @@ class Fragment(NamedTuple):
             raise SettingsError(
                 f"{where}: not valid YAML in UTF-8 ({problem}). Check its indents and quotes."
             ) from None
+        except RecursionError:
+            raise SettingsError(f"{file} is nested too deeply for a job. `turnloom run --help` shows one.") from None
         if node is None:
             raise SettingsError(f"{file} is empty. `turnloom run --help` shows what a job looks like.")
         return cls(file, "", node)
@@ -58,6 +60,8 @@ class Fragment(NamedTuple):
         found: dict[str, Fragment] = {}
         for key_node, node in self.node.value:
             key = self._replace(node=key_node)
+            if key_node.tag.endswith(":merge"):
+                raise key.error(f"{title} has YAML's merge key <<, which a job cannot have. Write the keys out.")
             name = key.text() if known is None else key.text().lower().replace("-", "_")
             if known is not None and name not in known:
                 nearest = "".join(f" The nearest is {close}." for close in difflib.get_close_matches(name, known, 1, 0))

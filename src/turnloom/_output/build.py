@@ -85,6 +85,8 @@ def build(
         )
         plans = [SplitPlan.of(rows, kind, num_shards, threads) for rows in ordered]
         _check_has_rows(splits, plans)
+        for sources in splits:
+            folder.openness &= sources.openness
         try:
             manifest = _write(splits, plans, folder, overwrite, threads, executor)
         except OSError as error:

@@ -26,7 +26,13 @@ def local_card(manifest: Manifest) -> str:
 
 
 def licence_entry(manifest: Manifest) -> dict[str, Any]:
-    return {"license": licence_id(manifest["corpus"]["license"])} if manifest["corpus"]["license"] else {}
+    """The Hub wants a name for a licence that is not on its list."""
+    if not (licence := manifest["corpus"]["license"]):
+        return {}
+    if licence_id(licence) != "other":
+        return {"license": licence_id(licence)}
+    named = f"terms of {manifest['corpus']['name'] or 'the corpus'}" if licence.lower() == "other" else licence
+    return {"license": "other", "license_name": "-".join(re.findall(r"[a-z\d]+(?:\.\d+)*", named.lower())) or "other"}
 
 
 def config_entry(manifest: Manifest, name: str, prefix: str) -> dict[str, Any] | None:

@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import posixpath
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
 import fsspec
@@ -17,8 +18,10 @@ import xxhash
 from turnloom._core.hashing import stream_digest
 from turnloom._io.damage import keep_if
 from turnloom._io.own_files import WORK
+from turnloom._io.permissions import OPEN, create_empty
 from turnloom._io.storage import PathLike, StorageOptions, filesystem, is_remote, replacing
 from turnloom._io.write_behind import writing_behind
+from turnloom.errors import OutputError
 
 
 class Sink(io.RawIOBase):
@@ -56,19 +59,22 @@ class Sink(io.RawIOBase):
 
 
 class Folder:
-    def __init__(self, address: PathLike, options: StorageOptions = None) -> None:
-        self.name, self.options = os.fspath(address), options
+    """What it creates on a local disk has no permission bits but those of `openness`."""
+
+    def __init__(self, address: PathLike, options: StorageOptions = None, openness: int = OPEN) -> None:
+        self.name, self.options, self.openness = os.fspath(address), options, openness
         self.is_local = not is_remote(self.name)
         self.fs, self.root = filesystem(self.name, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Folder, (self.root if self.is_local else self.name, self.options)  # a worker starts in another folder
+        address = self.root if self.is_local else self.name  # a worker starts in another folder
+        return Folder, (address, self.options, self.openness)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name)
 
     def below(self, name: str) -> "Folder":
-        return Folder(f"{self.name.rstrip('/')}/{name}", self.options)
+        return Folder(f"{self.name.rstrip('/')}/{name}", self.options, self.openness)
 
     def exists(self, name: str) -> bool:
         return bool(self.fs.exists(self.path(name)))
@@ -92,7 +98,8 @@ class Folder:
     def create(self, name: str) -> Iterator[Sink]:
         partial = f"{WORK}/{uuid.uuid4().hex}.partial"
         if self.is_local:
-            Path(self.path(WORK)).mkdir(parents=True, exist_ok=True)
+            self.make_folder(WORK)
+            create_empty(Path(self.path(partial)), self.openness)
         try:
             with (
                 self.fs.open(self.path(partial), "wb") as file,
@@ -111,10 +118,24 @@ class Folder:
                 self.remove([partial])
             raise
 
+    def make_folder(self, name: str) -> None:
+        """On a local disk."""
+        self.check_no_links(name)
+        for folder in reversed([PurePosixPath(name), *PurePosixPath(name).parents]):
+            Path(self.root, folder).mkdir(self.openness, parents=True, exist_ok=True)
+
+    def check_no_links(self, name: str) -> None:
+        """Somebody else's output may hold a link, through which its files would be written or removed elsewhere."""
+        parts = PurePosixPath(name).parts if self.is_local else ()
+        for path in itertools.accumulate(parts, posixpath.join):
+            if os.path.islink(self.path(path)):
+                raise OutputError(f"{self.name}/{path} is a symbolic link. Remove it, or choose another output folder.")
+
     def move(self, name: str, to: str) -> None:
         if self.is_local:
-            Path(self.path(to)).parent.mkdir(parents=True, exist_ok=True)
-        if type(self.fs).mv is not fsspec.AbstractFileSystem.mv:
+            self.make_folder(posixpath.dirname(to))
+            os.replace(self.path(name), self.path(to))
+        elif type(self.fs).mv is not fsspec.AbstractFileSystem.mv:
             self.fs.mv(self.path(name), self.path(to))
         else:  # which does the same, but takes a name such as run[1] for a glob
             self.fs.cp_file(self.path(name), self.path(to))
@@ -134,6 +155,7 @@ class Folder:
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
+            self.check_no_links(posixpath.dirname(name))
             with contextlib.suppress(FileNotFoundError):
                 self.fs.rm_file(self.path(name))
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from huggingface_hub import HfApi
 
-from turnloom._io.network import RequestFailed, cause_of, status_of
+from turnloom._io.network import RequestFailed, cause_of, remedy_for, status_of
 from turnloom._io.own_files import entries_of
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom._output.folder import Folder
 from turnloom._output.hub_repository import RACES, Repository
 from turnloom._output.manifest import SKIPPED, Output
+from turnloom._output.secrets import check_holds_no_secret
 from turnloom.errors import OutputError, SettingsError, TurnloomError
 
 
@@ -21,6 +22,7 @@ def push(
     *,
     config_name: str | None = None,
     private: bool = True,
+    allow_secrets: bool = False,
     token: str | bool | None = None,
     storage_options: StorageOptions = None,
 ) -> str:
@@ -30,7 +32,8 @@ def push(
         output: Its folder or fsspec address.
         repo_id: Such as "me/rows".
         config_name: By default, the recipe's name. Pushing again replaces that config and leaves the others.
-        private: Applies when the repository is created.
+        private: With True, a new repository is private and a public one is refused. With False, a new one is public.
+        allow_secrets: Push in public also rows that seem to hold a password, a key or a card number.
         token: By default, that of `hf auth login`.
         storage_options: For the file system of `output`.
 
@@ -46,6 +49,8 @@ def push(
     for path, entry in entries_of(manifest).items():
         if fault := opened.folder.fault(path, entry):
             raise OutputError(f"{opened.folder.name}/{path} {fault}. Build it again before you push.")
+    if not (private or allow_secrets):
+        check_holds_no_secret(opened)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             files = {path: opened.folder.local_copy(path, Path(scratch)) for path in entries_of(manifest)}
@@ -65,5 +70,5 @@ def _remedy(error: Exception) -> str:
     if status in RACES:
         return "Someone else keeps committing to it. Push again when they are done."
     if isinstance(error, RequestFailed):
-        return "Check the connection, and push again: what was uploaded is not sent twice."
+        return remedy_for(error, "Check the connection, and push again") + ": what was uploaded is not sent twice."
     return "Mend that, and push again."

@@ -17,9 +17,11 @@ def merged_card(text: str, name: str, manifest: Manifest, files: Collection[str]
     metadata = merged.data
     # A schema or row count left by `push_to_hub` would make the new shards fail to load.
     schemas = [info for info in _as_list(metadata.get("dataset_info")) if info.get("config_name", "default") != name]
-    licences = list(dict.fromkeys([*_as_list(metadata.get("license")), *card.licence_entry(manifest).values()]))
+    ours = card.licence_entry(manifest)
+    licences = list(dict.fromkeys([*_as_list(metadata.get("license")), *_as_list(ours.get("license"))]))
     updates = {
         "license": licences[0] if len(licences) == 1 else licences,
+        "license_name": metadata.get("license_name") or ours.get("license_name"),
         "tags": list(dict.fromkeys([*_as_list(metadata.get("tags")), "turnloom"])),
         "configs": _merged_configs(_as_list(metadata.get("configs")), name, manifest, files, text),
         "dataset_info": schemas,

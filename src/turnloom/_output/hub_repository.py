@@ -3,7 +3,6 @@
 import copy
 import io
 import json
-import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -20,7 +19,6 @@ from turnloom._output.hub_card import merged_card
 from turnloom._output.manifest import CARD, Manifest
 from turnloom.errors import OutputError
 
-_log = logging.getLogger("turnloom")
 _COMMIT_FILES = 100  # as the Hub advises, since a larger commit may time out
 RACES = (409, 412)  # another commit came first
 
@@ -34,7 +32,10 @@ class Repository:
         self._api, self._id, self.address = api, created.repo_id, str(created)
         self._commit_id, self._files = "", set[str]()
         if hub_request(self._refresh, self._id) and private:
-            _log.warning("%s already exists and is public, so these rows will be public too.", self._id)
+            raise OutputError(
+                f"{self._id} is public, so nothing was uploaded. Push to another repository, or if anyone may see "
+                "these rows, pass --public (private=False)."
+            )
 
     def upload(self, config: str, manifest: Manifest, files: Mapping[str, Path]) -> None:
         """The manifest and the card change in one commit. Shards that do not fit in it go before, to new paths."""

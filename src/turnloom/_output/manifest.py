@@ -2,35 +2,47 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from turnloom._core.columns import Batch, Column, batch_rows
+from turnloom._core.counts import Kind
 from turnloom._formats import format_named
 from turnloom._formats.base import Format, StoredBlock
 from turnloom._io.hub import HubFiles
-from turnloom._io.network import cause_of, is_failed_request
+from turnloom._io.network import cause_of, is_failed_request, remedy_for
 from turnloom._io.own_files import MANIFEST, WORK, entries_of
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom._output.folder import Folder
+from turnloom._output.migrations import manifest_of_format_2
 from turnloom.errors import OutputError, SettingsError, TurnloomError
 
 CARD = "README.md"
 SKIPPED = "skipped.jsonl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What the commands rely on, besides what opening an output reads.
+_KEYS = {"turnloom_version": str, "recipe": dict, "corpus": dict, "labels": list | None}
+_RECIPE_KEYS = {"name": str, "settings": dict}
+_CORPUS_KEYS = {"options": dict, **dict.fromkeys(["name", "description", "license", "citation"], str | None)}
+_SPLIT_KEYS: dict[str, Any] = {
+    "read": int,
+    "written": int,
+    "inputs": list,
+    "labelled": bool,
+    "rows_xxh3": str,
+    "unit": str | None,
+    "packed": bool,
+    "masks": dict,
+    **{kind.value: dict for kind in Kind},
+}
 
 Manifest = dict[str, Any]
 
 
 def column_entries(columns: Sequence[Column]) -> list[dict[str, Any]]:
-    """The first release refuses keys that it does not know, so later ones stand here only where they are needed."""
-    return [
-        {"name": column.name, "dtype": column.dtype, "shape": list(column.shape), "pad": column.pad, "raw": column.raw}
-        | ({"pad_left": True} if column.pad_left else {})
-        | ({} if column.is_tensor else {"is_tensor": False})
-        for column in columns
-    ]
+    names = ("name", "dtype", "shape", "pad", "raw", "pad_left", "is_tensor")
+    return [{name: getattr(column, name) for name in names} for column in columns]
 
 
 def is_inside(name: str) -> bool:
@@ -40,24 +52,27 @@ def is_inside(name: str) -> bool:
 
 
 class Output:
-    """A finished output."""
+    """A finished output. `manifest` is in today's format, and `as_stored` is what its file holds."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         where = f"{folder.name}/{MANIFEST}"
         try:
-            self.manifest: Manifest = folder.read_json(MANIFEST)
-            if self.manifest is None:
+            self.as_stored: Manifest = folder.read_json(MANIFEST)
+            if self.as_stored is None:
                 problem = "is unfinished. Run the same build again" if folder.exists(WORK) else "is no turnloom output"
                 raise OutputError(f"{folder.name} has no {MANIFEST}, so it {problem}.")
-            if self.manifest["format_version"] > FORMAT_VERSION:
+            if (version := self.as_stored["format_version"]) > FORMAT_VERSION:
                 raise OutputError(f"{where} was written by a later version of turnloom. Upgrade turnloom to open it.")
+            self.manifest = manifest_of_format_2(self.as_stored) if version == 1 else self.as_stored
+            _check_keys(self.manifest)
             self.formats = {name: self._format(split) for name, split in self.manifest["splits"].items()}
             if not all(is_inside(path) and entry["xxh3"] for path, entry in entries_of(self.manifest).items()):
                 raise ValueError("a path leads out of the folder")
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise OutputError(
-                f"{where} is damaged, or is not turnloom's ({error!r}). Build into another folder."
+                f"{where} is damaged, or is not turnloom's ({cause}). Copy it again, or build into another folder."
             ) from error
 
     @classmethod
@@ -108,6 +123,17 @@ class Output:
             if rows != shard["rows"]:
                 raise ValueError(f"it has {rows:,} rows, not {shard['rows']:,}")
 
+    def why_no_blocks(self, split: str) -> str | None:
+        """What keeps `read_block` from working, with a remedy."""
+        found_by = self.formats[split].blocks_by
+        if found_by is None:
+            return "is compressed as a whole. Build it again without compression"
+        if found_by == "mapping" and not self.folder.is_local:
+            return "holds remote .pt files. Copy it to this machine, or build it as Parquet"
+        if found_by == "offsets" and not all("block_ends" in shard for shard in self.shards(split)):
+            return "does not record where its blocks are. Build it again"
+        return None
+
     def blocks(self, split: str, shard: dict[str, Any]) -> list[StoredBlock]:
         size = self.manifest["splits"][split].get("block_rows") or self.formats[split].block_rows
         starts = range(0, shard["rows"], size)
@@ -150,6 +176,21 @@ class Output:
         return format(columns, split["widths"])
 
 
+def _check_keys(manifest: Manifest) -> None:
+    def check(entry: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
+        for key, kind in kinds.items():
+            if not isinstance(entry[key], kind):
+                raise ValueError(f"its {key} is a {type(entry[key]).__name__}")
+
+    check(manifest, _KEYS)
+    check(manifest["recipe"], _RECIPE_KEYS)
+    check(manifest["recipe"]["settings"], {"seed": int})
+    for source in [manifest, *manifest.get("sources", {}).values()]:
+        check(source["corpus"], _CORPUS_KEYS)
+    for split in manifest["splits"].values():
+        check(split, _SPLIT_KEYS)
+
+
 @contextlib.contextmanager
 def reaching(name: str) -> Iterator[None]:
     """A request that failed is no sign of a damaged output."""
@@ -158,7 +199,7 @@ def reaching(name: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FileNotFoundError | TurnloomError) or not is_failed_request(error):
             raise
-        raise OutputError(f"{name} could not be read: {cause_of(error)}. Check your access and try again.") from error
+        raise OutputError(f"{name} could not be read: {cause_of(error)}. {remedy_for(error)}.") from error
 
 
 def _pinned(folder: Folder, revision: str | None) -> Folder:

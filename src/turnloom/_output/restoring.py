@@ -1,6 +1,5 @@
 """What a finished output's recipe knows about its rows."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -23,21 +22,12 @@ def recipe_of(output: Output, split: str, scratch: Path) -> Recipe | None:
         return None
     recipe = kind._restored(manifest["recipe"]["settings"], lambda name: str(output.folder.local_copy(name, scratch)))
     features = {"label": datasets.ClassLabel(names=manifest["labels"])} if manifest["labels"] else {}
-    return bind(recipe, InputSplit(split, datasets.Features(features), entry["labelled"]))
+    return bind(recipe, InputSplit(split, datasets.Features(features), entry["labelled"], is_scored=split != "train"))
 
 
 def row_structure(recipe: Recipe, stored: Sequence[Column]) -> dict[str, Any]:
-    """For a split's manifest entry: each column's mask, and the column that marks rows which belong together."""
+    """For a split's manifest entry: the masks, the column that marks rows which belong together, and packing."""
     names = {column.name for column in stored}
     masks = {column.name: column.mask for column in recipe.columns() if {column.name, column.mask} <= names}
-    return {"masks": masks, "unit": recipe._unit_output if recipe._unit_output in names else None}
-
-
-def stored_row_structure(output: Output, split: str) -> dict[str, Any]:
-    """The first release wrote none, so its outputs get it from their recipe."""
-    entry = output.manifest["splits"][split]
-    if "masks" in entry:
-        return {key: entry[key] for key in ("masks", "unit")}
-    with tempfile.TemporaryDirectory() as scratch:
-        recipe = recipe_of(output, split, Path(scratch))
-        return {"masks": {}, "unit": None} if recipe is None else row_structure(recipe, output.formats[split].columns)
+    unit = recipe._unit_output if recipe._unit_output in names else None
+    return {"masks": masks, "unit": unit, "packed": recipe._packs_to is not None}

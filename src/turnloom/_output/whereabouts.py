@@ -11,7 +11,7 @@ from typing import Any
 
 from turnloom._core.hashing import digest
 from turnloom._io.leases import hold
-from turnloom._io.storage import replacing
+from turnloom._io.storage import replacing, writing_cache
 from turnloom._output.manifest import Manifest
 from turnloom._pipeline.settings import open_ended
 from turnloom._pipeline.sources import Sources
@@ -28,7 +28,7 @@ def remember(manifest: Manifest, recipe: Recipe, splits: Sequence[Sources]) -> N
     }
     path = _path(manifest, splits[0].cache)
     hold(splits[0].cache, path)
-    with replacing(path) as partial:
+    with writing_cache(splits[0].cache), replacing(path) as partial:
         partial.write_text(json.dumps(record, default=str), encoding="utf-8")
 
 

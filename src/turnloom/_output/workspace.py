@@ -109,6 +109,7 @@ def _write_list(folder: Folder, name: str, build: str, files: Collection[str], *
 def _check_harmless(folder: Folder, ours: set[str], files: Collection[str], inputs: Collection[str]) -> None:
     read = {os.path.realpath(path) for path in inputs}
     for name in sorted({*ours, *files}):
+        folder.check_no_links(os.path.dirname(name))
         if folder.is_local and os.path.realpath(folder.path(name)) in read:
             raise OutputError(f"{folder.name}/{name} is an input of this build. Choose another output folder.")
         if name not in ours and folder.exists(name):
@@ -125,19 +126,25 @@ def _locked(folder: Folder) -> Iterator[None]:
         yield
         return
     work = Path(folder.path(WORK))
-    work.mkdir(parents=True, exist_ok=True)
+    folder.make_folder(WORK)
+    for left in work.rglob("*"):
+        folder.check_no_links(left.relative_to(folder.root).as_posix())
     try:
         held = FileLock(work / "lock").acquire(blocking=False)
     except Timeout:
         raise OutputError(f"Another build is writing {folder.name}. Wait for it, or choose another folder.") from None
-    with held:
-        try:
-            for partial in work.rglob("*.partial"):  # of a killed run, which may have filled the disk
-                partial.unlink()
-            yield
-        finally:
-            if not any(map(folder.exists, (STATE, SWAP, _STAGING))):
-                folder.remove_folder(WORK)
+    try:
+        with held:
+            try:
+                for partial in work.rglob("*.partial"):  # of a killed run, which may have filled the disk
+                    partial.unlink()
+                yield
+            finally:
+                if not any(map(folder.exists, (STATE, SWAP, _STAGING))):
+                    folder.remove_folder(WORK)
+    finally:
+        with contextlib.suppress(OSError):  # Windows keeps a lock's file, and so its folder, until the lock is freed
+            work.rmdir()
 
 
 def _already_finished(folder: Folder) -> OutputError:

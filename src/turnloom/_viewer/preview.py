@@ -54,7 +54,7 @@ class Preview:
 
 def preview_recipe(sources: Sources, rows: int, measure: bool) -> Preview:
     """The first rows that `build` would write."""
-    ordered, first = OrderedRows.stored(sources.encode(), sources.mixing), sources.first
+    ordered, first = OrderedRows.stored(sources.encode(only_looks=True), sources.mixing), sources.first
     if not len(ordered):
         raise InputError(f"{first.name} has no rows to show. Check the data and settings.")
     corpus = " and ".join(sources.mixing.names) if sources.mixing else first.provenance.corpus
