@@ -64,11 +64,12 @@ def unpadded(batches):
 
     def trimmed(name, values):
         pads = {-100} if name == "labels" else {0, 2}  # 2 pads the chat tokenizer's ids
-        while isinstance(values, list) and values and values[-1] in pads:
+        while isinstance(values, list) and values and not isinstance(values[-1], list) and values[-1] in pads:
             values.pop()
         return values
 
-    columns = ({name: tensor.tolist() for name, tensor in batch.items()} for batch in batches)
+    # The square mask of packed rows follows from their position_ids.
+    columns = ({name: rows.tolist() for name, rows in batch.items() if rows.ndim < 4} for batch in batches)
     return [
         [dict(zip(batch, map(trimmed, batch, row), strict=True)) for row in zip(*batch.values(), strict=True)]
         for batch in columns

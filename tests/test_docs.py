@@ -23,7 +23,7 @@ def test_the_examples_run(page, cli, toy, tmp_path, monkeypatch):
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in [*PAGES, "CONTRIBUTING.md"]:
+    for page in [*PAGES, "CONTRIBUTING.md", "CHANGELOG.md"]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text("utf-8")):
             assert ((ROOT / page).parent / target).exists(), f"{page} links to {target}"
     assert [page for page in PAGES[1:] if page not in (ROOT / "README.md").read_text("utf-8")] == []
@@ -63,7 +63,7 @@ def test_public_names_are_listed_and_have_docstrings_that_give_their_arguments(m
     ("page", "fact"),
     [
         ("dataset_cards/xnli.md", "license: cc-by-nc-4.0"),
-        ("dataset_cards/personachat.md", "downloads/personachat/personachat.tgz"),
+        ("dataset_cards/personachat.md", "parlai/personachat/personachat.tgz"),
         ("dataset_cards/personachat.md", "CC BY 4.0"),
         ("dataset_cards/ubuntu-irc.md", "`dev.json`"),
         ("docs/originals.md", "`transformers.AdamW`"),

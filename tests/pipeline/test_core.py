@@ -46,15 +46,13 @@ FOCUS = [
 
 
 FOCUS += [
-    kind(generation=generation, stock_prompt=generation, knowledge_in_input=True)
+    kind(generation=generation, original=original, knowledge_in_input=True)
     for kind in (turnloom.FocusGpt2, turnloom.FocusBart)
-    for generation in (False, True)
+    for generation, original in itertools.product([False, True], repeat=2)
 ]
 
 
-@pytest.mark.parametrize(
-    "recipe", [*FOCUS, turnloom.FocusBart(whole_reply=True), turnloom.Chat(tokenizer=CHAT_TOKENIZER)]
-)
+@pytest.mark.parametrize("recipe", [*FOCUS, turnloom.Chat(tokenizer=CHAT_TOKENIZER)])
 def test_ragged_rows_are_as_long_as_declared_and_are_assembled_once(recipe, tmp_path, monkeypatch):
     split = encoded(sample("focus"), recipe)
     for row in range(len(split)):

@@ -26,10 +26,20 @@ def test_after_exactly_len_batches_the_next_pass_is_the_next_epoch(num_workers, 
     assert [masks(itertools.islice(counted, len(counted))) for _ in range(3)] == expected
 
 
-def test_a_pass_that_was_left_early_is_repeated_with_a_warning(make, caplog):
-    batches = make()
-    next(iter(batches))  # a look at one batch
-    first = masks(itertools.islice(batches, 2))
-    assert "left early" not in caplog.text
-    assert masks(itertools.islice(batches, 2)) == first
-    assert "left early" in caplog.text
+def test_after_a_pass_that_was_left_early_comes_the_next_epoch(make):
+    whole, left = make(), make()
+    expected = [masks(whole)[:2] for _ in range(3)]
+    found = []
+    for _ in range(3):
+        next(iter(left))  # a look at one batch
+        found.append(masks(itertools.islice(left, 2)))
+    assert found == expected
+
+
+def test_a_look_at_one_batch_keeps_a_loaded_state(make):
+    whole, resumed = make(), make()
+    batches = iter(whole)
+    next(batches)
+    resumed.load_state_dict(whole.state_dict())
+    next(iter(resumed))
+    assert masks(resumed) == masks(batches)

@@ -88,7 +88,7 @@ def test_what_lanes_cannot_do_is_refused(outputs, toy, tmp_path):
         ([outputs / "arrow"], {"rank": 0, "world_size": 3}, "3 ranks cannot share 8 lanes"),
         ([outputs / "arrow"], {"batch_size": 12}, "12 rows cannot come evenly"),
         ([stored / "tfrecord-gzip"], {}, "compressed as a whole"),
-        ([stored / "arrow"], {}, "did not record where its blocks are"),
+        ([stored / "arrow"], {}, "does not record where its blocks are"),
         ([talks, turnloom.Speaker(tokenizer=toy)], {}, "for a finished output"),
         ([tmp_path], {"group_by_length": True}, "would part them"),
     ]:

@@ -70,6 +70,14 @@ def test_any_weights_share_the_rows_to_within_one(weights, rows):
     assert shares == pytest.approx([rows * (weight / sum(weights)) for weight in weights], abs=1)
 
 
+def test_a_source_that_gives_some_of_its_rows_gives_a_sample_in_their_order(sources, toy):
+    both = turnloom.mix(sources, {"small": 1, "large": 1}, rows=14)
+    recipe = turnloom.MpcBert(tokenizer=toy, max_seq_length=32, dupe_factor=2, shuffle=False)
+    came = [number for number in numbers(turnloom.prepare(both, recipe)) if number in LARGE]
+    assert (len(set(came)), came[:7], came[7:]) == (14, sorted(came[:7]), sorted(came[7:]))
+    assert min(came[:7]) < LARGE[10] < LARGE[20] < max(came[:7])
+
+
 def test_candidates_stay_together_and_come_from_their_own_source(sources, toy):
     both = turnloom.mix(sources, {"small": 1, "large": 1}, rows=168)
     rows = rows_in(turnloom.stream(both, turnloom.CrossEncoder(tokenizer=toy, negatives=2), batch_size=8))

@@ -7,7 +7,6 @@ import pytest
 
 import turnloom
 from support import CHAT_TOKENIZER, global_batches, numbered_talks, ranks_of, unpadded
-from turnloom._training.steps import Rest
 
 GROUPED = {"padding": "longest", "group_by_length": True}
 CASES = {
@@ -80,8 +79,6 @@ def test_last_rows_that_join_a_batch_change_no_other(options, recipes, tmp_path)
     opened = functools.partial(turnloom.stream, tmp_path, **options)
     *expected, before, last = unpadded(opened(batch_size=8))
     ranks = ranks_of(opened, 8, 4)
-    for batches in ranks:
-        batches._sharing = batches._sharing.with_rest(Rest.JOINED)  # as Trainer does
     *found, joined = global_batches(ranks)[0]
     assert found == expected
     assert sorted(joined, key=str) == sorted(before + last, key=str)

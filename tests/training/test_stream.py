@@ -1,12 +1,13 @@
 import itertools
 import json
 
+import datasets
 import pytest
 import torch
 
 import turnloom
 from support import rows_of, talk
-from turnloom._training import feeds
+from turnloom._training import finished as finished_feed
 
 from .fixtures import write_uneven_shards
 
@@ -35,7 +36,7 @@ def open_stream(folder, toy, tmp_path_factory):
     arguments = {"cached": (cached, recipe), "raw": (raw, recipe), "finished": (finished,)}
     with pytest.MonkeyPatch.context() as patch:  # several blocks a shard
         patch.setattr(turnloom.MpcBert, "window_rows", 4)
-        patch.setattr(feeds, "_FINISHED_BLOCK_ROWS", 4)
+        patch.setattr(finished_feed, "BUFFER_BYTES", 15_000)
         yield lambda kind, **options: turnloom.stream(*arguments[kind], **{"batch_size": 6} | options)
 
 
@@ -48,7 +49,7 @@ def test_an_epoch_has_every_row_once_in_a_new_order(kind, open_stream):
     assert numbers(first) != numbers(second) != numbers(open_stream(kind, seed=12346))
     assert {tensor.dtype for tensor in first[0].values()} == {torch.int64, torch.float32}
     batches.set_epoch(0)
-    next(iter(batches))  # a pass that is left does not shorten the next
+    next(iter(batches))  # a look at the first batch changes nothing
     assert plain(batches) == plain(first)
     assert len(list(open_stream(kind, drop_last=True))) == 4
 
@@ -105,10 +106,27 @@ def test_one_rank_of_24_resumes_as_three_of_8(kind, open_stream):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_fewer_rows_than_ranks_are_left_over(kind, open_stream):
-    ranks = [list(open_stream(kind, batch_size=3, rank=rank, world_size=3)) for rank in range(3)]
-    assert list(map(len, ranks)) == [3, 3, 3]
-    assert len(set(numbers(itertools.chain(*ranks)))) == 27
+@pytest.mark.parametrize(("world_size", "batch_size", "steps"), [(3, 3, 3), (8, 1, 3), (32, 1, 1)])
+def test_fewer_rows_than_ranks_are_not_lost(world_size, batch_size, steps, kind, open_stream):
+    streams = [open_stream(kind, batch_size=batch_size, rank=rank, world_size=world_size) for rank in range(world_size)]
+    ranks = list(map(list, streams))
+    assert {len(own) for own in [*ranks, *(streams if kind != "raw" else [])]} == {steps}
+    found = numbers(itertools.chain(*ranks))
+    assert (sorted(set(found)), len(found)) == (list(range(29)), max(29, world_size))
+
+
+@pytest.mark.parametrize("options", [{}, {"padding": "longest", "group_by_length": True}], ids=["plain", "grouped"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_last_rows_are_resumed_on_more_ranks_than_they_are(kind, options, open_stream):
+    alone = open_stream(kind, batch_size=24, **options)
+    batches = iter(alone)
+    seen, state = numbers([next(batches)]), alone.state_dict()
+    ranks = [open_stream(kind, batch_size=3, rank=rank, world_size=8, **options) for rank in range(8)]
+    for own in ranks:
+        own.load_state_dict(state)
+    rest = [numbers(own) for own in ranks]
+    assert list(map(len, rest)) == [1] * 8
+    assert sorted({*itertools.chain(*rest)}) == sorted(set(range(29)) - set(seen))
 
 
 @pytest.mark.parametrize(
@@ -161,7 +179,7 @@ def test_a_state_of_other_data_or_settings_is_refused(lazy, toy):
     for wrong, message in [
         ({}, "not the state"),
         (state | {"row": -1}, "not the state"),
-        ({"format_version": 2}, "later version"),
+        ({"format_version": 3}, "later version"),
     ]:
         with pytest.raises(turnloom.StateError, match=message):
             opened().load_state_dict(wrong)
@@ -173,3 +191,17 @@ def test_a_state_of_other_data_or_settings_is_refused(lazy, toy):
 def test_bad_arguments(options, open_stream):
     with pytest.raises(turnloom.SettingsError, match=next(iter(options))):
         open_stream("cached", **options)
+
+
+@pytest.mark.parametrize("buffer_bytes", [256 << 20, 100_000])
+@pytest.mark.parametrize("format", ["parquet", "tfrecord", "torch"])
+def test_an_output_that_is_sorted_by_label_is_mixed(format, buffer_bytes, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("turnloom._formats.base._BLOCK_BYTES", 5000)
+    monkeypatch.setattr(finished_feed, "BUFFER_BYTES", buffer_bytes * (4 if format == "torch" else 1))
+    rows = datasets.Dataset.from_dict({"sentence": ["a"] * 10_000, "label": range(10_000)})
+    turnloom.build(rows, turnloom.Glue(tokenizer=toy, max_seq_length=5), tmp_path, format)
+    labels = [batch["label_ids"] for batch in turnloom.stream(tmp_path, batch_size=32)]
+    assert torch.cat(labels).sort().values.tolist() == list(range(10_000))
+    assert sum(len((batch < 5000).unique()) == 1 for batch in labels) < 0.05 * len(labels)
+    in_order = [batch["label_ids"] for batch in turnloom.stream(tmp_path, batch_size=32, shuffle=False)]
+    assert torch.cat(in_order).tolist() == list(range(10_000))

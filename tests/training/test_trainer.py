@@ -47,14 +47,42 @@ def test_resuming_makes_no_skipped_batch_and_refuses_what_would_miscount(toy, tm
     assert len(trained(tmp_path, masked_stream(toy), True, max_steps=9, ignore_data_skip=True).seen) == 2
 
 
+def test_an_epoch_that_starts_again_is_trained_whole_at_its_learning_rates(toy, tmp_path):
+    settings = {"num_train_epochs": 2, "save_steps": 1, "logging_steps": 1, "learning_rate": 0.1}
+    whole = trained(tmp_path, masked_stream(toy), **settings)
+
+    def rates(checkpoint):
+        history = json.loads((checkpoint / "trainer_state.json").read_text())["log_history"]
+        return {entry["step"]: entry["learning_rate"] for entry in history if "learning_rate" in entry}
+
+    for step in (10, 14):  # the first epoch's end, and the middle of the second
+        path = tmp_path / f"checkpoint-{step}/turnloom_stream.json"
+        saved = json.loads(path.read_text())
+        saved["stream"] |= {"release": "another", "rows": 40}
+        path.write_text(json.dumps(saved))
+        assert trained(tmp_path / str(step), masked_stream(toy), str(path.parent), **settings).seen == whole.seen[10:]
+        assert rates(tmp_path / f"{step}/checkpoint-20") == rates(tmp_path / "checkpoint-20")
+
+
+@pytest.mark.parametrize("kind", ["cached", "raw", "finished"])
+def test_predictions_are_in_the_rows_order(kind, toy, tmp_path):
+    batches = masked_stream(toy, kind, padding="longest", group_by_length=True, drop_last=True)
+    if kind == "finished":
+        recipe = turnloom.MpcBert(tokenizer=toy, objectives=["mlm", "rur"], dupe_factor=1, shuffle=False)
+        turnloom.build(numbered_talks(range(39)), recipe, tmp_path / "out")
+        batches = turnloom.stream(tmp_path / "out", batch_size=4, lanes=2)
+    trainer = turnloom.Trainer(Masked(), arguments(tmp_path, label_names=["masked_lm_ids"]))
+    assert trainer.predict(batches).predictions.tolist() == list(range(39))
+
+
 def test_a_stock_model_is_evaluated_as_on_prepared_rows_and_training_is_not_disturbed(toy, tmp_path, caplog):
     talks = numbered_talks(range(11))
-    recipe = turnloom.CrossEncoder(tokenizer=toy, style="transformers", integer_labels=True)
+    recipe = turnloom.CrossEncoder(tokenizer=toy, style="transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = transformers.BertForSequenceClassification(
         transformers.BertConfig(vocab_size=40, initializer_range=1.0, **sizes)
     )
-    batches = turnloom.stream(talks, recipe, batch_size=5, padding="longest", shuffle=False)
+    batches = turnloom.stream(talks, recipe, batch_size=5, padding="longest", group_by_length=True)
     settings = arguments(tmp_path, eval_strategy="steps", eval_steps=2, num_train_epochs=1, dataloader_num_workers=1)
     trainer = turnloom.Trainer(model, settings, None, batches, {"same": batches})
     assert "dataloader_num_workers has no effect" in caplog.text
@@ -63,7 +91,7 @@ def test_a_stock_model_is_evaluated_as_on_prepared_rows_and_training_is_not_dist
     assert batches.state_dict()["row"] == 22
     assert sum("eval_same_loss" in entry for entry in trainer.state.log_history) == 3
 
-    stock = transformers.Trainer(model, arguments(tmp_path)).predict(turnloom.prepare(talks, recipe))
+    stock = transformers.Trainer(model, arguments(tmp_path)).predict(turnloom.prepare({"test": talks}, recipe)["test"])
     np.testing.assert_allclose(trainer.predict(batches).predictions, stock.predictions, atol=1e-4)
     assert trainer.evaluate(batches)["eval_loss"] == pytest.approx(stock.metrics["test_loss"], rel=1e-4)
     assert trainer.evaluate(turnloom.prepare(talks, recipe).select(range(2)))["eval_loss"] > 0

@@ -91,7 +91,11 @@ class EncodedSplit:
             return self._assemble(rows, copies)
         packs = self._packs.take(rows)
         batch, counts = self._assemble(packs.values, np.repeat(copies, packs.lengths))
-        return Assembled({name: lists.merge(packs.offsets) for name, lists in batch.items()}, counts)
+        merged = {
+            name: values.merge(packs.offsets) if isinstance(values, Ragged) else values[packs.offsets[:-1]]
+            for name, values in batch.items()
+        }
+        return Assembled(merged, counts)
 
     def _assemble(self, rows: Array, copies: Array) -> Assembled:
         # A row's number in a window depends on where the window starts, so only a split's numbers key the draws.
@@ -128,7 +132,8 @@ class EncodedSplit:
 
 
 def read_cached(path: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
 
 
 def _key_columns(recipe: Recipe, table: pa.Table) -> list[str]:

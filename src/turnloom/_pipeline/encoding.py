@@ -20,12 +20,15 @@ from turnloom._core.ragged import numbers
 from turnloom._core.threads import map_ahead, processes, thread_count
 from turnloom._io.damage import keep_if
 from turnloom._io.leases import hold
-from turnloom._io.storage import replacing
+from turnloom._io.storage import replacing, writing_cache
 from turnloom._pipeline.encoded import COUNTS_KEY, EncodedSplit, read_cached
 from turnloom._pipeline.splits import Split, naming
 from turnloom._pipeline.spool import Spool, read_tables
+from turnloom.errors import TokenizerError
+from turnloom.processing._shared.message_marks import without_message_marks
 from turnloom.processing.toolkit.inputs import batches
 from turnloom.processing.toolkit.recipe import Recipe
+from turnloom.processing.toolkit.tokenizing.recipe import DefaultName, TokenizingRecipe
 
 _log = logging.getLogger("turnloom")
 _UNKNOWN_SHARE = 0.2
@@ -37,22 +40,25 @@ def encode_split(
 ) -> EncodedSplit:
     path = split.cache / "encoded" / f"{split.key}.arrow"
     hold(split.cache, path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with naming(split.source), FileLock(path.with_suffix(".lock")):
-        if keep_if(path, read_cached):
-            _log.info("Using the cached token rows of %s.", split.name)
-        else:
-            _write_cache(split, path, num_proc, executor)
-    with naming(split.source):
-        encoded = EncodedSplit.open(split.recipe, path, seed)
-    warn_of_unknown(encoded.counts, split)
-    return encoded
+    with naming(split.source), writing_cache(split.cache):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if keep_if(path, read_cached):
+                _log.info("Using the cached token rows of %s.", split.name)
+            else:
+                _write_cache(split, path, num_proc, executor)
+        return EncodedSplit.open(split.recipe, path, seed)
 
 
 def encode_batch(batch: pa.Table, indices: Any, recipe: Recipe) -> pa.Table:
     others = [name for name in batch.column_names if name != "index"]
-    encoded = recipe.encode(batch.select(others).append_column("index", pa.array(np.asarray(indices, np.int64))))
+    batch = batch.select(others).append_column("index", pa.array(np.asarray(indices, np.int64)))
+    encoded = recipe.encode(without_message_marks(batch) if drops_message_marks(recipe) else batch)
     return pa.table(encoded).replace_schema_metadata()
+
+
+def drops_message_marks(recipe: Recipe) -> bool:
+    return isinstance(recipe, TokenizingRecipe) and not getattr(recipe, "original", False)
 
 
 def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
@@ -72,6 +78,18 @@ def warn_of(counts: Counts, split: Split) -> None:
     """For the functions that return rows and write no manifest."""
     if words := counts.in_words():
         _log.warning("%s: %s.", split.title, words)
+
+
+def check_unknown(counts: Counts, split: Split) -> None:
+    """Refuse a tokenizer that loses the text, if nobody chose it."""
+    recipe, share = split.recipe, counts.unknown_shares().get("tokens", 0)
+    is_chosen = not isinstance(getattr(recipe, "tokenizer", None), DefaultName) or getattr(recipe, "original", False)
+    if share > _UNKNOWN_SHARE and not is_chosen:
+        raise TokenizerError(
+            f"{split.title}: the default tokenizer is English, and does not know {share:.0%} of these tokens. Pass "
+            "--tokenizer that of your model, such as google-bert/bert-base-multilingual-cased or "
+            "FacebookAI/xlm-roberta-base."
+        )
 
 
 def warn_of_unknown(counts: Counts, split: Split) -> bool:
@@ -105,11 +123,16 @@ def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Execu
             _send(split, executor, thread_count(num_proc), keep)
         elif len(split.data):
             _map(split, scratch, num_proc, keep)
-        table = spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)})
-        with replacing(path) as partial, pa.ipc.new_file(str(partial), table.schema) as writer:
-            writer.write_table(table)
+        with replacing(path) as partial:
+            _write_table(spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)}), partial)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    """The file is closed, and the table's mapped files are let go, on return. Windows can move or remove neither."""
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
 
 
 def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table], None]) -> None:

@@ -49,7 +49,7 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, InputSplit]:
             break
     if recipe._takes_last_turn_for_reply and {"thread", "reply_to"} <= features.keys():
         _warn_of_unlinked(f"{recipe.name} on {name}", rows)
-    return rows, InputSplit(name, features, labelled, has_zeros)
+    return rows, InputSplit(name, features, labelled, has_zeros, is_scored=name != "train")
 
 
 def check_kind(name: str, rows: Rows) -> None:

@@ -76,6 +76,19 @@ class Passes:
         return _picked(copies, inner, self._order_of_copy)._replace(sources=np.full(len(positions), self._source))
 
 
+class Listed:
+    """An order that is held in memory, as a matrix of field by position."""
+
+    def __init__(self, picks: Array) -> None:
+        self._picks = picks
+
+    def __len__(self) -> int:
+        return int(self._picks.shape[1])
+
+    def at(self, positions: Array) -> Picks:
+        return Picks(*self._picks[:, positions])
+
+
 class Chained:
     """One order after the other."""
 
@@ -111,24 +124,22 @@ class Interleaved:
         return _picked(owners, inner, self._orders.__getitem__)
 
 
-class UnitsTogether:
+def in_file_order(inner: Order) -> Order:
+    """The rows that an order picks from one source, by copy and then by row."""
+    picks = inner.at(np.arange(len(inner)))
+    return Listed(np.stack(picks)[:, np.lexsort((picks.rows, picks.copies))])
+
+
+def units_together(inner: Order, units: Sequence[Array | None]) -> Order:
     """Another order, with the rows of each unit moved up to its first. `units` has each source's, by row."""
-
-    def __init__(self, inner: Order, units: Sequence[Array | None]) -> None:
-        moved_to = np.arange(len(inner))
-        picks = inner.at(moved_to)
-        for source, unit_of in enumerate(units):
-            own = np.flatnonzero(picks.sources == source)
-            if unit_of is not None:
-                starts = np.union1d(run_starts(unit_of[picks.rows[own]]), run_starts(picks.copies[own]))
-                moved_to[own] = np.repeat(own[starts], np.diff(starts, append=len(own)))
-        self._picks = np.stack(picks)[:, np.argsort(moved_to, kind="stable")]
-
-    def __len__(self) -> int:
-        return int(self._picks.shape[1])
-
-    def at(self, positions: Array) -> Picks:
-        return Picks(*self._picks[:, positions])
+    moved_to = np.arange(len(inner))
+    picks = inner.at(moved_to)
+    for source, unit_of in enumerate(units):
+        own = np.flatnonzero(picks.sources == source)
+        if unit_of is not None:
+            starts = np.union1d(run_starts(unit_of[picks.rows[own]]), run_starts(picks.copies[own]))
+            moved_to[own] = np.repeat(own[starts], np.diff(starts, append=len(own)))
+    return Listed(np.stack(picks)[:, np.argsort(moved_to, kind="stable")])
 
 
 def _picked(owners: Array, positions: Array, order_of: Callable[[int], Order]) -> Picks:

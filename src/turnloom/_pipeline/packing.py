@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.kernel import kernel
+from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, Ragged, offsets_of
 from turnloom.errors import SettingsError
 from turnloom.processing.toolkit.recipe import Recipe
@@ -16,7 +17,7 @@ def packs_of(recipe: Recipe, encoded: pa.Table) -> Ragged | None:
     """The numbers of the encoded rows in each output row, or None if the recipe does not pack."""
     if recipe._packs_to is None or not len(encoded):
         return None
-    columns, lengths = recipe.columns(), recipe._lengths(encoded)
+    columns, lengths = [column for column in recipe.columns() if column != MASK_GUARD], recipe._lengths(encoded)
     if fixed := [column.name for column in columns if column.shape != (column.width_name,)]:
         raise SettingsError(f"Packing joins lists, and {' and '.join(fixed)} is none. Make it ragged, or do not pack.")
     assert lengths is not None

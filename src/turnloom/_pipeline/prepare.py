@@ -13,7 +13,7 @@ from turnloom._core.ragged import numbers
 from turnloom._core.threads import processes
 from turnloom._io.damage import keep_if, stream_rows
 from turnloom._io.leases import hold
-from turnloom._io.storage import PathLike
+from turnloom._io.storage import PathLike, writing_cache
 from turnloom._pipeline.encoded import EncodedSplit
 from turnloom._pipeline.encoding import warn_of
 from turnloom._pipeline.mixture import Mixture
@@ -65,20 +65,21 @@ def _cached(sources: Sources, num_proc: int | None) -> datasets.Dataset:
     positions = datasets.Dataset(pa.table({"position": np.arange(len(rows))}), split=name, fingerprint=key)
     folder = sources.cache / "prepared"
     hold(sources.cache, folder / f"{key}.arrow")
-    folder.mkdir(exist_ok=True)
-    for cached in folder.glob(f"{key}*.arrow"):  # one for each process
-        keep_if(cached, stream_rows)
-    prepared = positions.with_format("arrow").map(
-        lambda batch: rows.table(numbers(batch["position"])),
-        batched=True,
-        batch_size=_BATCH_ROWS,
-        remove_columns=["position"],
-        features=features,
-        cache_file_name=str(folder / f"{key}.arrow"),
-        new_fingerprint=key,
-        num_proc=processes(num_proc, len(rows)),
-        desc=f"Assembling {name}",
-    )
+    with writing_cache(sources.cache):
+        folder.mkdir(exist_ok=True)
+        for cached in folder.glob(f"{key}*.arrow"):  # one for each process
+            keep_if(cached, stream_rows)
+        prepared = positions.with_format("arrow").map(
+            lambda batch: rows.table(numbers(batch["position"])),
+            batched=True,
+            batch_size=_BATCH_ROWS,
+            remove_columns=["position"],
+            features=features,
+            cache_file_name=str(folder / f"{key}.arrow"),
+            new_fingerprint=key,
+            num_proc=processes(num_proc, len(rows)),
+            desc=f"Assembling {name}",
+        )
     return prepared.with_format(None)
 
 

@@ -1,6 +1,5 @@
 """Encoded splits in an order: the model inputs at any positions. Every destination reads these."""
 
-import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +20,8 @@ from turnloom._pipeline.order import (
     Sequential,
     Shuffled,
     ShuffledUnits,
-    UnitsTogether,
+    in_file_order,
+    units_together,
 )
 from turnloom.processing.toolkit.draws import key_of
 
@@ -126,16 +126,20 @@ def _order_of(encoded: EncodedSplit, copies: range, shuffle: bool, salt: object)
 def _mixed(sources: Sequence[EncodedSplit], mixing: Mixing, epoch: int, shuffle: bool) -> Order:
     """Each source goes on where the epoch before left it. Whenever it starts again, its rows are a new copy."""
 
-    def order_of_copy(source: int, copy: int) -> Order:
-        return _order_of(sources[source], range(copy, copy + 1), shuffle, ("source", source))
+    def part(source: int, size: int, share: int) -> Order:
+        # A source that gives only some of its rows gives a sample, also where nothing is shuffled.
+        is_sampled = bool(share and share % size)
+
+        def order_of_copy(copy: int) -> Order:
+            return _order_of(sources[source], range(copy, copy + 1), shuffle or is_sampled, ("source", source))
+
+        order = Passes(source, size, order_of_copy, range(epoch * share, (epoch + 1) * share))
+        return in_file_order(order) if is_sampled and not shuffle else order
 
     sizes = [len(encoded) for encoded in sources]
-    parts = [
-        Passes(source, size, functools.partial(order_of_copy, source), range(epoch * share, (epoch + 1) * share))
-        for source, (size, share) in enumerate(zip(sizes, mixing.shares(sizes), strict=True))
-    ]
+    parts = list(map(part, range(len(sizes)), sizes, mixing.shares(sizes)))
     if mixing.is_whole and not shuffle:
         return Chained(parts)
     if sources[0].recipe.unit_column is None:
         return Interleaved(parts)
-    return UnitsTogether(Interleaved(parts), [encoded.units for encoded in sources])
+    return units_together(Interleaved(parts), [encoded.units for encoded in sources])

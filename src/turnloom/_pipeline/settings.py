@@ -50,10 +50,14 @@ def settings_key(recipe: Recipe) -> str:
 
 
 def lasting_settings(recipe: Recipe) -> dict[str, Any]:
-    """For a stream's state: only what is not the default, so that a setting added later refuses no older state."""
+    """For a stream's state, which must outlast the process and upgrades of libraries."""
     defaults = {field.name: field.default for field in dataclasses.fields(recipe)}
-    changed = {name: value for name, value in _given(recipe).items() if value != defaults[name]}
-    return changed | {name: resource.lasting_digest for name, resource in recipe._resources().items()}
+    # The text of another object may hold its address.
+    plain = (str, int, float, tuple, type(None))
+    given = {
+        name: value for name, value in _given(recipe).items() if isinstance(value, plain) or value != defaults[name]
+    }
+    return given | {name: resource.lasting_digest for name, resource in recipe._resources().items()}
 
 
 def warn_of_settings(recipe: Recipe, idle: Mapping[str, str], title: str) -> None:

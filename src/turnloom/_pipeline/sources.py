@@ -1,16 +1,19 @@
 """What each split of a result is made from: one dataset, or the sources of a mixture that have that split."""
 
+import functools
 import logging
+import operator
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnloom._core.hashing import digest
 from turnloom._io.storage import PathLike, cache_root
 from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.encoding import encode_split
+from turnloom._pipeline.encoding import check_unknown, encode_split, warn_of_unknown
 from turnloom._pipeline.mixture import SOURCE_INDEX, Mixing, Mixture
+from turnloom._pipeline.settings import bind
 from turnloom._pipeline.splits import Data, Split, named_splits, splits_by_source, splits_of
 from turnloom.errors import SettingsError
 from turnloom.processing.toolkit.recipe import Recipe
@@ -38,6 +41,10 @@ class Sources:
         return next((split.cache for split in self.splits if split.cache != cache_root()), self.first.cache)
 
     @property
+    def openness(self) -> int:
+        return functools.reduce(operator.and_, (split.provenance.openness for split in self.splits))
+
+    @property
     def key(self) -> str:
         return digest([split.key for split in self.splits], self.mixing) if self.mixing else self.first.key
 
@@ -45,15 +52,29 @@ class Sources:
     def rows_digest(self) -> str:
         return digest([split.rows_digest for split in self.splits]) if self.mixing else self.first.rows_digest
 
+    def scored(self) -> "Sources":
+        """The same rows, for a model to be evaluated on."""
+        recipes = (bind(split.recipe, replace(split.recipe.input_split, is_scored=True)) for split in self.splits)
+        return replace(self, splits=[replace(old, recipe=new) for old, new in zip(self.splits, recipes, strict=True)])
+
     def encode(
-        self, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
+        self,
+        num_proc: int | None = None,
+        seed: int | None = None,
+        executor: Executor | None = None,
+        only_looks: bool = False,
     ) -> list[EncodedSplit]:
+        """With `only_looks`, rows that nobody should train on are made all the same, to show what is wrong."""
         if self.mixing and (lazy := [split.source for split in self.splits if split.is_stream]):
             raise SettingsError(
                 f"A mixture must know how many rows {lazy[0]} has, and it is an IterableDataset. Load it without "
                 "streaming=True, or write the mixture with turnloom.build and stream that."
             )
         encoded = [encode_split(split, num_proc, seed, executor) for split in self.splits]
+        for split, own in zip(self.splits, encoded, strict=True):
+            if not only_looks:
+                check_unknown(own.counts, split)
+            warn_of_unknown(own.counts, split)
         if self.mixing and self.mixing.weights:
             shares = self.mixing.shares([len(source) for source in encoded])
             for split, weight, share in zip(self.splits, self.mixing.weights, shares, strict=True):

@@ -73,9 +73,9 @@ class Split:
 
     @cached_property
     def key(self) -> str:
-        """Changes with the rows, the settings, the tokenizer and the code."""
+        """Changes with the rows, the recipe, its settings, the tokenizer and the code."""
         code = code_digest(_ENCODING_CODE, type(self.recipe))
-        return digest(self.rows_digest, settings_key(self.recipe), self.recipe.input_split, code)
+        return digest(self.rows_digest, self.recipe.name, settings_key(self.recipe), self.recipe.input_split, code)
 
     def local_inputs(self) -> list[str]:
         """The files that these rows are made from, which nothing may write over."""

@@ -65,7 +65,8 @@ class _Level:
 
     def finish(self) -> pa.Array:
         children = [child.finish() for child in self.children]
-        stored = pa.memory_map(str(self.path)).read_buffer()
+        with pa.memory_map(str(self.path)) as file:
+            stored = file.read_buffer()
         if self.is_text:
             return texts_of(Ragged(numbers(children[0]), np.frombuffer(stored, np.int64)))
         if self.has_offsets:

@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from turnloom._core.counts import Counts
 from turnloom._io.leases import hold
-from turnloom._pipeline.encoding import encode_batch, warn_of, warn_of_unknown, without_counts
+from turnloom._io.storage import writing_cache
+from turnloom._pipeline.encoding import check_unknown, encode_batch, warn_of, warn_of_unknown, without_counts
 from turnloom._pipeline.sharding import Shards, what_shards_give
 from turnloom._pipeline.splits import Split
 from turnloom.processing.toolkit.inputs import batches
@@ -39,6 +40,7 @@ class Windows:
             # The sizes of earlier shards are unknown, so each shard numbers its rows in a range of its own.
             indices = (shard << 32) + number * size + np.arange(len(window))
             encoded = without_counts(encode_batch(window, indices, recipe), counts).combine_chunks()
+            check_unknown(counts, self._split)
             self._has_warned = self._has_warned or warn_of_unknown(counts, self._split)
             yield encoded
         warn_of(counts, self._split)
@@ -66,11 +68,18 @@ def on_disk(split: Split) -> Iterator[Split]:
     fields = split.recipe.input_split.features.arrow_schema
     schema = pa.schema([fields.field(name) for name in split.inputs])
     name = uuid.uuid4().hex
-    split.cache.mkdir(parents=True, exist_ok=True)
     hold(split.cache, split.cache / name)
-    with tempfile.TemporaryDirectory(".scratch", f"{name}.", split.cache, ignore_cleanup_errors=True) as scratch:
+    with writing_cache(split.cache):
+        split.cache.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(".scratch", f"{name}.", split.cache, ignore_cleanup_errors=True)
+    with folder as scratch:
         rows, reports = str(Path(scratch, "rows.arrow")), Path(scratch, "reports")
-        with split.provenance.reports.kept_in(reports), pa.ipc.new_stream(rows, schema) as writer:
+        with (
+            writing_cache(split.cache),
+            split.provenance.reports.kept_in(reports),
+            pa.OSFile(rows, "wb") as file,
+            pa.ipc.new_stream(file, schema) as writer,
+        ):
             for batch in batches(split.data, split.inputs, 1024):
                 writer.write_table(batch.cast(schema))
         yield replace(split, data=datasets.Dataset.from_file(rows), provenance=split.provenance.after_reading(reports))

@@ -34,7 +34,7 @@ class Batches:
         lengths = lengths_of(columns, rows, masks=slicing.groups or self._padding.cuts)
         sizes = [sum(piece.stop - piece.start for piece in step.pieces) for step in run.steps]
         bounds = offsets_of(np.array(sizes)).tolist()
-        order = self._grouped(run, lengths, bounds[-1]) if slicing.groups else None
+        order = self._grouped(run, rows, lengths, bounds[-1]) if slicing.groups else None
         made = []
         for number, step in itertools.islice(enumerate(run.steps), run.start.grouped, None):
             chosen: Array | slice = slice(bounds[number], bounds[number + 1])
@@ -45,7 +45,7 @@ class Batches:
             made.append(Made(self._padding.arrays(columns, rows, chosen, lengths), step.rows, after, step.is_last))
         return made
 
-    def _grouped(self, run: Run, lengths: Batch, rows: int) -> Array:
+    def _grouped(self, run: Run, made: Batch, lengths: Batch, rows: int) -> Array:
         """An order of the run's rows. Those after the last full batch stay in place, and so stay random."""
         feed, slicing, order = self._feed, run.slicing, np.arange(rows)
         steps = sum(step.rows >= slicing.global_size for step in run.steps)
@@ -62,7 +62,7 @@ class Batches:
             return order
         full, units = steps * slicing.global_size, None
         if feed.has_units:
-            units = np.concatenate([feed.units(run.epoch, *part) for part in _by_block(run)])[:full]
+            units = feed.units(run.epoch, _by_block(run), made)[:full]
         order[:full] = grouped(costs[:full], units, slicing.global_size, key)
         return order
 

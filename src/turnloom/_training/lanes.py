@@ -1,15 +1,14 @@
 """A finished output that is read a block at a time, so that a rank reads only its own rows."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from turnloom._core.columns import Batch, gathered, taken
-from turnloom._core.hashing import digest
 from turnloom._core.ragged import Array, offsets_of
 from turnloom._output.manifest import Output
-from turnloom._training.feeds import Block, FinishedFeed, Place
+from turnloom._training.feeds import Block
+from turnloom._training.finished import FinishedFeed
 from turnloom.errors import SettingsError
 
 
@@ -29,14 +28,11 @@ class LanesFeed(FinishedFeed):
 
     def __init__(self, output: Output, split: str, seed: int, shuffle: bool, lanes: int) -> None:
         super().__init__(output, split, seed, shuffle)
-        _check_has_blocks(output, split)
-        self._lanes = lanes
-        self._stored = [(shard, block) for shard in output.shards(split) for block in output.blocks(split, shard)]
-        self._sizes = np.array([len(block.rows) for _, block in self._stored], np.int64)
+        if problem := output.why_no_blocks(split):
+            raise SettingsError(f"lanes reads parts of shards, and {output.folder.name} {problem}, or leave lanes out.")
+        self._lanes, self._stored = lanes, self._stored_blocks()
+        self._sizes = np.array([len(block.rows) for block in self._stored], np.int64)
         self._epoch: _Epoch | None = None
-
-    def blocks(self, epoch: int, first: Place) -> Iterator[Block]:
-        yield Block(Place(0, 0), int(self._sizes.sum()))
 
     def make(self, epoch: int, block: Block, positions: Array) -> Batch:
         if self._epoch is None or self._epoch.number != epoch:
@@ -52,25 +48,8 @@ class LanesFeed(FinishedFeed):
         def of_block(place: int, indices: Array) -> Batch:
             number = int(blocks[place])
             if place not in read:
-                read[place] = self._output.read_block(self._name, *self._stored[number])
+                (read[place],) = self._read(self._stored[number])
             rows = self._order(self._sizes[number], positions[indices] - starts[place], "rows", epoch, number)
             return taken(self.columns, read[place], rows)
 
         return gathered(self.columns, places, of_block)
-
-    @property
-    def settings_digest(self) -> str:
-        return digest(super().settings_digest, "lanes", self._lanes)
-
-
-def _check_has_blocks(output: Output, split: str) -> None:
-    found_by, name = output.formats[split].blocks_by, output.folder.name
-    if found_by is None:
-        problem = "is compressed as a whole. Build it again without compression"
-    elif found_by == "mapping" and not output.folder.is_local:
-        problem = "holds remote .pt files. Copy it to this machine, or build it as Parquet"
-    elif found_by == "offsets" and not all("block_ends" in shard for shard in output.shards(split)):
-        problem = "is from a release that did not record where its blocks are. Build it again"
-    else:
-        return
-    raise SettingsError(f"lanes reads parts of shards, and {name} {problem}, or leave lanes out.")

@@ -13,7 +13,8 @@ from turnloom._pipeline.mixture import SOURCE_INDEX, Mixture
 from turnloom._pipeline.settings import warn_of_settings
 from turnloom._pipeline.sources import sources_of, split_names
 from turnloom._pipeline.splits import Data
-from turnloom._training.feeds import CachedFeed, Feed, FinishedFeed, RawFeed
+from turnloom._training.feeds import CachedFeed, Feed, RawFeed
+from turnloom._training.finished import FinishedFeed
 from turnloom._training.lanes import LanesFeed
 from turnloom._training.padding import Padding, check_has_lengths
 from turnloom._training.ranks import Sharing
@@ -88,7 +89,7 @@ def stream(
     if recipe is None and isinstance(data, str | os.PathLike):
         output = Output.at(data, storage_options, config_name, revision)
         _warn_of_unused("a finished output is only read", num_workers=num_workers, cache_dir=cache_dir)
-        feed = _finished_feed(output, output.choose_split(split), seed, shuffle, sharing.alone, padding)
+        feed = _finished_feed(output, output.choose_split(split), seed, shuffle, sharing.alone)
     elif recipe is None or isinstance(data, str | os.PathLike):
         raise SettingsError("Pass a dataset and a recipe, or the address of a finished output and no recipe.")
     elif lanes:
@@ -109,23 +110,19 @@ def stream(
     return Stream(feed, sharing, loading, Padding(bool(padding), pad_to_multiple_of or 1))
 
 
-def _finished_feed(
-    output: Output, split: str, seed: int | None, shuffle: bool, slicing: Slicing, padding: str | None
-) -> Feed:
+def _finished_feed(output: Output, split: str, seed: int | None, shuffle: bool, slicing: Slicing) -> Feed:
     seed = int(output.manifest["recipe"]["settings"]["seed"] if seed is None else seed)
-    feed = (
-        LanesFeed(output, split, seed, shuffle, slicing.lanes)
-        if slicing.lanes
-        else FinishedFeed(output, split, seed, shuffle)
-    )
-    if all(column == SOURCE_INDEX for column in tensor_columns(feed.columns)):
-        raise SettingsError(_ONLY_TEXT)
-    if padding or slicing.groups:
-        feed.learn_structure(keeps_units=slicing.groups)
-    if slicing.lanes and feed.has_units:
+    if slicing.lanes and slicing.groups and output.manifest["splits"][split]["unit"]:
         raise SettingsError(
             "group_by_length keeps a context's candidates together, and lanes would part them. Use one of the two."
         )
+    feed = (
+        LanesFeed(output, split, seed, shuffle, slicing.lanes)
+        if slicing.lanes
+        else FinishedFeed(output, split, seed, shuffle, keeps_units=slicing.groups)
+    )
+    if all(column.name == SOURCE_INDEX.name for column in feed.columns):
+        raise SettingsError(_ONLY_TEXT)
     return feed
 
 

@@ -1,9 +1,10 @@
 """Which rank a stream serves. A trainer may start the process group long after the stream was made."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from turnloom._core.options import check_count
-from turnloom._training.steps import Rest, Slicing
+from turnloom._training.steps import Slicing
 from turnloom.errors import SettingsError
 
 
@@ -29,8 +30,9 @@ class Sharing:
         _check_lanes(slicing)
         return slicing
 
-    def with_rest(self, rest: Rest) -> "Sharing":
-        return replace(self, alone=replace(self.alone, rest=rest))
+    def for_scoring(self, in_order: bool) -> "Sharing":
+        plain: dict[str, Any] = {"groups": False, "lanes": None, "drop_last": False} if in_order else {}
+        return replace(self, alone=replace(self.alone, first_come=True, **plain))
 
     def _for_the_group(self) -> Slicing:
         import torch.distributed

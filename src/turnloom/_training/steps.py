@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple
 
 from turnloom._training.feeds import Block, Feed, Place
@@ -46,23 +45,21 @@ class Run(NamedTuple):
     steps: list[Step]
 
 
-class Rest(Enum):
-    """What becomes of an epoch's last rows when they are fewer than the ranks."""
-
-    DROPPED = auto()
-    JOINED = auto()  # to the batch before them
-    FIRST_COME = auto()  # any short batch goes to the first ranks, and each of the others gets a spare row
-
-
 @dataclass(frozen=True)
 class Slicing:
+    """Every rank takes every step, so an epoch's last rows need care where they are fewer than the ranks.
+
+    They join the batch before them. If there is none, ranks that would have no row repeat one. With `first_come`, any
+    short batch goes to the first ranks instead, and each of the others gets a spare row, as an evaluation expects.
+    """
+
     batch_size: int
     rank: int
     world_size: int
     drop_last: bool
     groups: bool = False
     lanes: int | None = None
-    rest: Rest = Rest.DROPPED
+    first_come: bool = False
 
     @property
     def global_size(self) -> int:
@@ -75,14 +72,18 @@ class Slicing:
 
     def count(self, rows: int) -> int:
         full, rest = divmod(rows, self.global_size)
-        return full + self._keeps(rest)
+        return full + bool(rest and not self.drop_last and not (full and self._joins(rest)))
 
     def share(self, rows: int) -> slice:
-        """This rank's part of a global batch of so many rows."""
-        if self.rest is not Rest.FIRST_COME:
-            return slice(rows * self.rank // self.world_size, rows * (self.rank + 1) // self.world_size)
-        start = self.rank * self.batch_size
-        return slice(start, min(start + self.batch_size, rows)) if start < rows else slice(0, 1)
+        """This rank's part of a global batch of so many rows. It is never empty."""
+        if self.first_come:
+            start = self.rank * self.batch_size
+            return slice(start, min(start + self.batch_size, rows)) if start < rows else slice(0, 1)
+        even = self._even_share(rows)
+        return slice(even.start, max(even.stop, even.start + 1))
+
+    def _even_share(self, rows: int) -> slice:
+        return slice(rows * self.rank // self.world_size, rows * (self.rank + 1) // self.world_size)
 
     def runs(self, feed: Feed, epoch: int, start: Position) -> Iterator[Run]:
         size = max(_RUN_ROWS // self.batch_size, _LANE_ROWS * (self.lanes or 0) // self.global_size, 1)
@@ -95,20 +96,22 @@ class Slicing:
 
     def _steps(self, feed: Feed, epoch: int, start: Position) -> Iterator[Step]:
         whole = (self._by_lane if self.lanes else self._in_order)(feed, epoch, start)
-        for step, following in itertools.pairwise(itertools.chain(whole, [None])):
-            if step is None or not self._is_taken(step):
+        kept = (step for step in whole if step.rows == self.global_size or not self.drop_last)
+        for number, (step, following) in enumerate(itertools.pairwise(itertools.chain(kept, [None]))):
+            assert step is not None
+            own = self._own(step, self.share(step.rows))
+            # The first steps of a resumed run may have been handed out already, by fewer ranks.
+            if following and self._joins(following.rows) and number >= start.grouped:
+                more = self._own(following, self._even_share(following.rows))
+                yield Step(own + more, step.rows + following.rows, following.after, True)
                 return
-            is_last = following is None or not self._is_taken(following)
-            if following and is_last and self.rest is Rest.JOINED and not self.drop_last:
-                yield Step(self._own(step) + self._own(following), step.rows + following.rows, following.after, True)
-            else:
-                yield Step(self._own(step), step.rows, step.after, is_last)
+            yield Step(own, step.rows, step.after, following is None)
 
-    def _own(self, step: Step) -> list[Piece]:
-        return step.pieces if self.assembles_all else _part(step.pieces, self.share(step.rows))
+    def _own(self, step: Step, share: slice) -> list[Piece]:
+        return step.pieces if self.assembles_all else _part(step.pieces, share)
 
-    def _is_taken(self, step: Step) -> bool:
-        return step.rows == self.global_size or self._keeps(step.rows)
+    def _joins(self, rows: int) -> bool:
+        return rows < self.world_size and not self.first_come
 
     def _in_order(self, feed: Feed, epoch: int, position: Position) -> Iterator[Step]:
         first = Place(position.shard, position.block)
@@ -136,10 +139,6 @@ class Slicing:
             lanes = itertools.pairwise(bounds)
             pieces = [Piece(block, start + into, min(start + into + each, stop)) for start, stop in lanes]
             yield Step(pieces, rows, Position(row=done + rows))
-
-    def _keeps(self, rest: int) -> bool:
-        """A last, short batch needs a row for every rank, or the ranks would take unequal steps."""
-        return rest >= (1 if self.rest is Rest.FIRST_COME else self.world_size) and not self.drop_last
 
 
 def _part(pieces: list[Piece], share: slice) -> list[Piece]:

@@ -1,20 +1,22 @@
 """`turnloom.Stream`: epochs, and the state of a pass."""
 
+import copy
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from enum import Enum, auto
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from turnloom._core.columns import model_dtype
-from turnloom._core.hashing import digest
 from turnloom._core.options import check_count
+from turnloom._core.packed import MASK_GUARD, block_mask
 from turnloom._training.batches import Batches, Made
 from turnloom._training.callers import check_caller, is_read_ahead, unannounced_epoch
 from turnloom._training.feeds import Feed
 from turnloom._training.padding import Padding
 from turnloom._training.ranks import Sharing
+from turnloom._training.states import identity_of, resumed
 from turnloom._training.steps import Position, Run, Slicing
 from turnloom.errors import StateError
 
@@ -22,9 +24,6 @@ if TYPE_CHECKING:
     import torch
 
 _log = logging.getLogger("turnloom")
-
-_STATE_VERSION = 1
-_SETTINGS = "recipe, tokenizer, seed, shuffle, weights, group_by_length or lanes"
 
 
 class _Runs:
@@ -42,15 +41,8 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
-class _NextPass(Enum):
-    STARTS = auto()  # the epoch, from its beginning
-    REPEATS = auto()  # the same, after a pass that was left in the middle
-    RESUMES = auto()  # from a loaded state
-    MOVES_ON = auto()  # to the next epoch, since the last batch was handed out
-
-
 class Stream:
-    """What `turnloom.stream` returns. One pass is one epoch, and after its last batch the next pass is the next.
+    """What `turnloom.stream` returns. Each pass is the next epoch, unless it was only a look at the first batch.
 
     Example:
         saved = batches.state_dict()  # with the model's checkpoint
@@ -61,8 +53,10 @@ class Stream:
         self, feed: Feed, slicing: Sharing, workers: dict[str, Any] | None, padding: Padding | None = None
     ) -> None:
         self._feed, self._sharing, self._workers, self._padding = feed, slicing, workers, padding or Padding()
-        self._epoch, self._position = 0, Position()
-        self._next_pass = _NextPass.STARTS
+        self._epoch, self._position = 0, Position()  # of the last batch that was handed out
+        self._start: Position | None = Position()  # where the next pass starts, or None if in the next epoch
+        self._has_restarted = False  # the last state that was loaded could not be resumed at its place
+        self._for_scoring: dict[bool, Stream] = {}
         self._grouped_for: int | None = None  # the global batch size of a loaded state that counts grouped batches
         self._runs = _Runs(feed, slicing.alone)
         self._loader: Iterable[list[Made]] | None = None
@@ -82,9 +76,9 @@ class Stream:
         """Choose the epoch of the next pass. A state that was loaded for this same epoch still holds."""
         check_count("epoch", epoch, minimum=0)
         if epoch != self._epoch:
-            self._epoch, self._position, self._next_pass = int(epoch), Position(), _NextPass.STARTS
-        elif self._next_pass is not _NextPass.RESUMES:
-            self._next_pass = _NextPass.STARTS
+            self._epoch, self._position, self._start = int(epoch), Position(), Position()
+        elif self._start is None:
+            self._start = Position()
 
     def __len__(self) -> int:
         """Batches in a whole epoch, the same on every rank."""
@@ -93,7 +87,11 @@ class Stream:
         return self._sharing.slicing().count(self._feed.rows)
 
     def __iter__(self) -> Iterator[dict[str, "torch.Tensor"]]:
-        for batch, _ in self._pass():
+        import torch
+
+        for batch, made in self._pass():
+            if self._feed.is_packed:
+                batch[MASK_GUARD.name] = torch.from_numpy(block_mask(made.arrays["position_ids"]))
             yield batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -101,24 +99,22 @@ class Stream:
         position = self._position._asdict()
         if position.pop("grouped"):
             position |= {"grouped": self._position.grouped, "global_batch_size": self._grouped_for}
-        return {"format_version": _STATE_VERSION, **self._identity(), "epoch": self._epoch, **position}
+        return {**copy.deepcopy(self._identity), "epoch": self._epoch, **position}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on where the state was taken."""
-        state = {"grouped": 0, **state} if isinstance(state, Mapping) else {}
-        numbers, version = ("format_version", "epoch", *Position._fields), state.get("format_version")
-        if isinstance(version, int) and version > _STATE_VERSION:
-            raise StateError("This state was saved by a later version of turnloom. Upgrade turnloom to resume from it.")
-        if not all(type(state.get(name)) is int and state[name] >= 0 for name in numbers):
-            raise StateError("This is not the state of a turnloom stream. Pass what state_dict() returned.")
-        self._feed.adopt(state.get("data"))
-        for name, found in self._identity().items():
-            if state.get(name) != found:
-                what = "data" if name == "data" else f"settings ({_SETTINGS})"
-                raise StateError(f"This state was saved with other {what}. Use the same again, or start a new run.")
-        position = Position(*(state[name] for name in Position._fields))
+        epoch, position, restart = resumed(state, self._identity, self._feed, self._sharing.alone)
         self._check_grouping(position, state.get("global_batch_size"))
-        self._epoch, self._position, self._next_pass = state["epoch"], position, _NextPass.RESUMES
+        if restart:
+            _log.warning("Epoch %d starts again, so that no row is lost: %s.", epoch, restart)
+        self._epoch, self._position, self._start, self._has_restarted = epoch, position, position, bool(restart)
+
+    def _scored(self, in_order: bool) -> "Stream":
+        """For an evaluation. It is a stream of its own, since this one may be in the middle of a training epoch."""
+        if in_order not in self._for_scoring:
+            feed, sharing = self._feed.for_scoring(in_order), self._sharing.for_scoring(in_order)
+            self._for_scoring[in_order] = Stream(feed, sharing, self._workers, self._padding)
+        return self._for_scoring[in_order]
 
     def _reach(self, epoch: int) -> None:
         """A new trainer counts from 0, which must not undo a state or an epoch that the user has set."""
@@ -135,27 +131,20 @@ class Stream:
         before = self._position
         for number, made in enumerate(itertools.chain.from_iterable(self._made_runs())):
             self._position, before = before if lags else made.after, made.after
-            # A caller that counts its batches never asks for one after the last. One that takes a single one peeks.
-            self._next_pass = _NextPass.MOVES_ON if made.is_last else _NextPass.REPEATS if number else _NextPass.STARTS
+            # A single batch is often taken just to look at it.
+            if number or made.is_last:
+                self._start = None
             yield {name: torch.from_numpy(array.astype(dtypes[name])) for name, array in made.arrays.items()}, made
         self.set_epoch(epoch + 1)
 
     def _begin_pass(self) -> int:
-        if self._next_pass is not _NextPass.RESUMES and (epoch := unannounced_epoch()) is not None:
+        if self._start in (None, Position()) and (epoch := unannounced_epoch()) is not None:
             self._reach(epoch)
-        if self._next_pass is _NextPass.MOVES_ON:
+        if self._start is None:
             self.set_epoch(self._epoch + 1)
-        elif self._next_pass is _NextPass.REPEATS:
-            _log.warning(
-                "The last pass was left early, so epoch %d starts again with the same rows and masks. "
-                "Call set_epoch before each pass to choose.",
-                self._epoch,
-            )
-        if self._next_pass is not _NextPass.RESUMES:
-            self._position = Position()
+        self._position = self._start or Position()
         self._check_grouping(self._position, self._grouped_for)
         self._runs.slicing, self._runs.epoch, self._runs.start = self._sharing.slicing(), self._epoch, self._position
-        self._next_pass = _NextPass.STARTS
         return self._epoch
 
     def _made_runs(self) -> Iterable[list[Made]]:
@@ -184,13 +173,12 @@ class Stream:
             )
         self._grouped_for = size
 
-    def _identity(self) -> dict[str, str]:
-        settings = self._feed.settings_digest
-        grouped = self._sharing.alone.groups
-        return {"data": self._feed.data_digest, "settings": digest(settings, "grouped") if grouped else settings}
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        return identity_of(self._feed, self._sharing.alone)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_loader": None}
+        return vars(self) | {"_loader": None, "_for_scoring": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

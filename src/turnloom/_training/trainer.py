@@ -3,14 +3,17 @@
 import inspect
 import json
 import logging
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import datasets
 import transformers
+from torch.optim.lr_scheduler import LambdaLR
 from transformers.trainer_utils import get_last_checkpoint
 
 from turnloom._core.columns import tensor_columns
+from turnloom._training.packing_check import check_model, check_set_up
 from turnloom._training.stream import Stream
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
 from turnloom.errors import SettingsError, StateError
@@ -50,6 +53,8 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
 
     eval_dataset: Any
     _resumed_steps: int | None = None
+    _repeated_steps = 0  # of a resumed epoch that starts again
+    _awaits_probe = False
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         given = dict(zip(_ARGUMENTS, arguments, strict=False)) | options
@@ -66,7 +71,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
             is_latest = resume_from_checkpoint is True
             checkpoint = get_last_checkpoint(self.args.output_dir) if is_latest else resume_from_checkpoint
             self.train_dataset.set_epoch(0)
-            self._resumed_steps = None
+            self._resumed_steps, self._repeated_steps = None, 0
             if checkpoint and Path(checkpoint).is_dir():
                 self._resume(self.train_dataset, Path(checkpoint, _STATE_FILE))
         return super().train(resume_from_checkpoint, *arguments, **options)
@@ -105,12 +110,20 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         return EvaluationLoader(data, self._columns_of(data))
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
-        """For a stream, its first epoch."""
+        """For a stream, its first epoch in the rows' own order."""
         if not isinstance(test_dataset, Stream):
             return super().get_test_dataloader(test_dataset)
-        if test_dataset._feed.shuffle or test_dataset._sharing.alone.groups or test_dataset._sharing.alone.lanes:
-            _log.warning("The predictions are not in the rows' order. For that, use a plain stream with shuffle=False.")
-        return EvaluationLoader(test_dataset, self._columns_of(test_dataset))
+        return EvaluationLoader(test_dataset, self._columns_of(test_dataset), in_order=True)
+
+    def training_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
+        """Take a step, once the model is known to suit packed rows."""
+        self._probe(model, inputs)
+        return super().training_step(model, inputs, *arguments, **options)
+
+    def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
+        """The same for a step of an evaluation."""
+        self._probe(model, inputs)
+        return super().prediction_step(model, inputs, *arguments, **options)
 
     def evaluate(self, eval_dataset: Any = None, *arguments: Any, **options: Any) -> Any:
         """Evaluate, as `transformers.Trainer` does."""
@@ -138,7 +151,16 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         place = super()._init_training_state(*arguments, **options)
         if self._resumed_steps is None:
             return place
+        self.state.global_step -= self._repeated_steps  # or the run would end before the rows do
         return int(self.state.epoch), self._resumed_steps * self.args.gradient_accumulation_steps
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        """Steps that are taken again get their learning rates again, where the schedule is a function of the step."""
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if self._repeated_steps and isinstance(self.lr_scheduler, LambdaLR):
+            self.lr_scheduler.last_epoch -= self._repeated_steps + 1
+            with warnings.catch_warnings(action="ignore"):  # that the optimizer has taken no step yet
+                self.lr_scheduler.step()
 
     def _adopt_settings(self, stream: Stream, collator: object) -> None:
         batch_size = stream._sharing.alone.batch_size
@@ -166,6 +188,10 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         else:
             stream.load_state_dict(saved["stream"])
             self._resumed_steps = saved.get("steps_of_the_epoch")
+            if stream._has_restarted and self._resumed_steps:
+                self._resumed_steps, self._repeated_steps = 0, self._resumed_steps
+            elif stream._has_restarted and self._resumed_steps == 0:  # the checkpoint is from the epoch's end
+                stream.set_epoch(stream.epoch + 1)
 
     def _step_rows(self, stream: Stream) -> int:
         return int(stream._sharing.slicing().global_size * self.args.gradient_accumulation_steps)
@@ -174,8 +200,10 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         """Those for the model, once the stream is known to suit this run."""
         names = [column.name for column in tensor_columns(stream._feed.columns)]
         self._check_ranks(stream)
-        if "position_ids" in names and "attention_mask" not in names:
-            self._check_packing(stream)
+        if stream._feed.is_packed:
+            config, slicing = getattr(self.model, "config", None), stream._sharing.slicing()
+            check_set_up(config, slicing, stream is self.train_dataset, self.get_cp_size())
+            self._awaits_probe = True
         model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model  # under PEFT
         taken = set(inspect.signature(model.forward).parameters)
         if not self.args.remove_unused_columns or taken.isdisjoint(names):  # as with forward(self, **batch)
@@ -183,25 +211,23 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         return [name for name in names if name in {*taken, *self.label_names, "labels"}]
 
     def _check_ranks(self, stream: Stream) -> None:
-        replicas = self.args.world_size // (self.get_tp_size() * self.get_cp_size() * self.get_sp_size())
+        if self.get_sp_size() > 1:
+            raise SettingsError(
+                "DeepSpeed's sequence parallelism deals batches out by itself, and would repeat a stream's rows. "
+                "Give this trainer the Dataset that turnloom.prepare returns."
+            )
+        replicas = self.args.world_size // (self.get_tp_size() * self.get_cp_size())
         if (ranks := stream._sharing.slicing().world_size) != replicas:
             raise SettingsError(
                 f"The stream is shared by {ranks} ranks, and this run has {replicas} copies of the model. Leave rank "
                 "and world_size out, or where a model spans several ranks, give those of the data-parallel group."
             )
 
-    def _check_packing(self, stream: Stream) -> None:
-        """In these cases transformers lets a row's conversations see each other, and does not say so."""
-        config = getattr(self.model, "config", None)
-        if getattr(config, "use_cache", False):
-            raise SettingsError("With use_cache, packed conversations would see each other. Set it to False.")
-        slicing = stream._sharing.slicing()
-        may_join = stream is self.train_dataset and slicing.world_size > 1 and not slicing.drop_last
-        if "flash" in str(getattr(config, "_attn_implementation", "")) and (slicing.batch_size > 1 or may_join):
-            raise SettingsError(
-                "Flash attention keeps packed conversations apart only in batches of one row. Use batch_size=1 with "
-                'a longer max_length, and on several ranks drop_last=True. Or use attn_implementation="sdpa".'
-            )
+    def _probe(self, model: Any, inputs: Any) -> None:
+        """At the first step, since only then is a sharded model ready to run, and on all ranks at once."""
+        if self._awaits_probe:
+            check_model(model, self._prepare_inputs(inputs), self.accelerator.mixed_precision != "no")
+            self._awaits_probe = False
 
 
 class Trainer(StreamMixin, transformers.Trainer):  # type: ignore[misc]

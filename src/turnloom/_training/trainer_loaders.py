@@ -6,7 +6,6 @@ import torch
 from accelerate.data_loader import DataLoaderStateMixin
 from accelerate.state import GradientState
 
-from turnloom._training.steps import Rest
 from turnloom._training.stream import Stream
 
 
@@ -29,15 +28,14 @@ class Loader:
 class TrainingLoader(Loader):
     def __init__(self, stream: Stream, columns: Collection[str]) -> None:
         super().__init__(stream, columns)
-        stream._sharing = stream._sharing.with_rest(Rest.JOINED)
         self._last_epoch: int | None = None
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        if self._last_epoch is not None:  # a callback may have ended that epoch early
+        if self._last_epoch is not None:  # a callback may have ended that epoch after one batch
             self.stream.set_epoch(self._last_epoch + 1)
         for _ in range(2):  # a state from an epoch's very end leaves nothing of it
             self._last_epoch, is_empty = self.stream.epoch, True
-            for batch in self.stream:
+            for batch, _ in self.stream._pass():
                 is_empty = False
                 yield {name: batch[name] for name in self._columns}
             if not is_empty:
@@ -50,10 +48,8 @@ class EvaluationLoader(Loader, DataLoaderStateMixin):  # type: ignore[misc]
     As accelerate's own loaders do, it fills the last batches up with repeats, and says how many rows are real.
     """
 
-    def __init__(self, stream: Stream, columns: Collection[str]) -> None:
-        sharing = stream._sharing.with_rest(Rest.FIRST_COME)
-        # A stream of its own, since the same one may be in the middle of a training epoch.
-        super().__init__(Stream(stream._feed, sharing, stream._workers, stream._padding), columns)
+    def __init__(self, stream: Stream, columns: Collection[str], in_order: bool = False) -> None:
+        super().__init__(stream._scored(in_order), columns)
         self.gradient_state = GradientState()
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:

@@ -1,0 +1,55 @@
+"""Whether a model keeps the conversations of a packed row apart. Importing this imports torch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from turnloom._training.steps import Slicing
+from turnloom.errors import SettingsError
+
+_TOKENS = 8  # in each conversation of the probe
+_UNPACKED = "Leave out packing, and pass group_by_length=True to turnloom.stream, which also removes most padding."
+
+
+def check_set_up(config: Any, slicing: Slicing, is_training: bool, context_ranks: int) -> None:
+    """The cases that a probe of one short row on one rank would not show, or would not explain."""
+    if context_ranks > 1:
+        raise SettingsError(f"Context parallelism would let packed conversations see each other. {_UNPACKED}")
+    if getattr(config, "use_cache", False):
+        raise SettingsError("With use_cache, packed conversations would see each other. Set it to False.")
+    may_join = is_training and slicing.world_size > 1 and not slicing.drop_last
+    if "flash" in str(getattr(config, "_attn_implementation", "")) and (slicing.batch_size > 1 or may_join):
+        raise SettingsError(
+            "Flash attention keeps packed conversations apart only in batches of one row. Use batch_size=1 with "
+            'a longer max_length, and on several ranks drop_last=True. Or use attn_implementation="sdpa".'
+        )
+
+
+def check_model(model: torch.nn.Module, batch: Mapping[str, torch.Tensor], is_mixed_precision: bool) -> None:
+    """Give it two rows that differ only in their first conversation, and compare what it makes of the second."""
+    sample, was_training = batch["input_ids"], model.training
+    second = torch.arange(_TOKENS, device=sample.device) + _TOKENS
+    model.eval()
+    try:
+        with torch.no_grad():
+            one, other = (_outputs(model, batch, torch.cat([second + shift, second])) for shift in (-_TOKENS, _TOKENS))
+    finally:
+        model.train(was_training)
+    # A mixture of experts rounds differently when other tokens share an expert.
+    is_coarse = is_mixed_precision or any(weights.element_size() < 4 for weights in model.parameters())
+    if (one - other).abs().max() > (2**-5 if is_coarse else 2**-16) * one.abs().max():
+        raise SettingsError(
+            "This model lets the conversations of a packed row see each other, as recurrent, convolutional and "
+            f"linear-attention layers do, and models that ignore position_ids. {_UNPACKED}"
+        )
+
+
+def _outputs(model: torch.nn.Module, batch: Mapping[str, torch.Tensor], ids: torch.Tensor) -> torch.Tensor:
+    """The logits of the second conversation, or from a model that gives none its loss."""
+    places = torch.arange(len(ids), device=ids.device)
+    probe = {"input_ids": ids, "position_ids": places % _TOKENS, "labels": ids.where(places > _TOKENS, -100)}
+    found = model(**{name: probe[name][None] if name in probe else values[:1] for name, values in batch.items()})
+    found = found if isinstance(found, Mapping) else {"loss": found[0]}
+    outputs: torch.Tensor = found["loss"] if found.get("logits") is None else found["logits"][0, _TOKENS:]
+    return outputs.float()
