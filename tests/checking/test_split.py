@@ -91,11 +91,12 @@ def test_rows_that_share_a_long_turn_stay_together_whatever_their_threads():
 
 
 def test_rows_that_share_a_short_message_of_a_chat_stay_together(tmp_path):
-    lines = (f"{['Ola', 'Kim'][at % 2]},m{at},{at // 40 * 9000 + at * 10}" for at in range(400))
+    lines = (f"{['Ola', 'Kim'][at % 2]},m{at},{at // 200 * 9000 + at * 10}" for at in range(2000))
     (tmp_path / "chat.csv").write_text("\n".join(["speaker,text,time", *lines]))
     talks = turnloom.load_dataset("messages", data_dir=tmp_path, split="train", assistant="Kim")
     parts = turnloom.split(talks, SHARES)
-    assert (parts.num_rows, leaked(parts)) == ({"train": 160, "validation": 40}, 0)
+    assert len(set(talks["thread"])) > 10  # so a thread's first rows have turns of the one before
+    assert (parts.num_rows, leaked(parts)) == ({"train": 800, "validation": 200}, 0)
 
 
 def test_a_stock_phrase_and_false_responses_join_nothing():
