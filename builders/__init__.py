@@ -1,11 +1,11 @@
 """One builder per corpus. A builder parses and checks one file format, and knows no tokenizer."""
 
 from turnloom._core.options import document_options
-from turnloom.builders._shared.candidates import CandidatesCorpus
-from turnloom.builders._shared.config import CorpusConfig
-from turnloom.builders._shared.corpus import Corpus
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_flag, as_int
+from turnloom.builders._base.candidates import CandidatesCorpus
+from turnloom.builders._base.corpus import Corpus
+from turnloom.builders._readers.config import CorpusConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_flag, as_int
 from turnloom.builders.conversations import ConversationsBuilder
 from turnloom.builders.convokit import ConvoKitBuilder
 from turnloom.builders.dam_ids import DamIdsBuilder

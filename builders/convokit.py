@@ -6,13 +6,14 @@ from typing import Any
 
 from turnloom._core.counts import changed
 from turnloom._io.files import File
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.message import ChatLog, Message, chats_of_one_source
-from turnloom.builders._shared.chats.reddit import GONE
-from turnloom.builders._shared.chats.times import as_time
-from turnloom.builders._shared.chats.values import as_id, as_parents, as_said, as_speaker, optional_id
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import field
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import ChatLog, Message, any_link, kept_in
+from turnloom.builders._readers.chat_values import as_id, as_parents, as_said, as_score, as_speaker, optional_id
+from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.times import as_time
+from turnloom.builders._readers.values import field
+from turnloom.builders.reddit.entries import GONE
 from turnloom.errors import RecordError
 
 __all__ = ["ConvoKitBuilder"]
@@ -34,13 +35,15 @@ class ConvoKitBuilder(ChatCorpus):
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         [reader] = readers
         conversations: defaultdict[str | None, list[Message]] = defaultdict(list)
-        for conversation, message in reader.json(lambda record: _utterance(record, reader)):
+        for conversation, message in reader.json(lambda record: _utterance(record, reader, self.config)):
             conversations[conversation].append(message)
-        return chats_of_one_source(ChatLog(_parents_first(messages)) for messages in conversations.values())
+        has_links = any(map(any_link, conversations.values()))
+        return (ChatLog(_parents_first(messages), has_links) for messages in conversations.values())
 
 
-def _utterance(record: Any, reader: Reader) -> tuple[str | None, Message]:
+def _utterance(record: Any, reader: Reader, config: ChatConfig) -> tuple[str | None, Message]:
     text = as_said(field(record, "text"), "text")
+    meta = found if isinstance(found := record.get("meta"), dict) else {}
     return optional_id(field(record, "conversation_id", "root", default=None), "conversation_id"), Message(
         id=as_id(field(record, "id"), "id"),
         speaker=as_speaker(field(record, "speaker", "user"), "speaker"),
@@ -49,6 +52,8 @@ def _utterance(record: Any, reader: Reader) -> tuple[str | None, Message]:
         line=reader.line,
         time=_time(field(record, "timestamp", default=None), reader),
         parents=as_parents(field(record, "reply_to", "reply-to", default=None), "reply_to"),
+        score=as_score(meta.get("score")),
+        kept=kept_in(meta | record, config),
     )
 
 

@@ -9,11 +9,11 @@ import datasets
 from turnloom._core.options import option
 from turnloom._io.files import File
 from turnloom._io.finding import SPLITS
-from turnloom.builders._shared.candidates import CANDIDATES, CandidatesConfig, CandidatesCorpus
-from turnloom.builders._shared.corpus import Example
-from turnloom.builders._shared.pickles import load_plain_pickle
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_flag, as_ints
+from turnloom.builders._base.candidates import CANDIDATES, CandidatesConfig, CandidatesCorpus
+from turnloom.builders._base.corpus import Example
+from turnloom.builders._readers.pickles import load_plain_pickle
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_flag, as_ints
 from turnloom.errors import InputError
 
 __all__ = ["DamIdsBuilder"]

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import datasets
 
+from turnloom._core.tables import ORIGIN
 from turnloom._io.files import File
-from turnloom.builders._shared.config import TableConfig
-from turnloom.builders._shared.corpus import ORIGIN, Corpus, Example
-from turnloom.builders._shared.reader import FileGroup, Reader
-from turnloom.builders._shared.tables import Layout, TableRow
-from turnloom.builders._shared.values import as_float, as_label, plain_name
+from turnloom.builders._base.corpus import Corpus, Example
+from turnloom.builders._readers.config import TableConfig
+from turnloom.builders._readers.reader import FileGroup, Reader
+from turnloom.builders._readers.tables import Layout, TableRow
+from turnloom.builders._readers.values import as_float, as_label, plain_name
 from turnloom.errors import InputError, RecordError
 
 __all__ = ["GlueBuilder"]

@@ -9,12 +9,12 @@ from turnloom._core.counts import changed
 from turnloom._io.files import File, plain_path
 from turnloom._io.finding import split_by_name
 from turnloom._io.text import BAD_BYTE, numbered_lines
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.linking import FROM_MISSING
-from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_int, shown
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import ChatLog, Message, Name, names_of
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_int, shown
 from turnloom.errors import InputError, RecordError
+from turnloom.processing.messages.link import FROM_MISSING
 
 __all__ = ["IrcDisentanglementBuilder"]
 
@@ -103,7 +103,7 @@ def _split_of_folder(path: PurePosixPath) -> str | None:
 
 class _Log:
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._chat = reader, ChatLog(is_published=True, in_order=True)
+        self._reader, self._chat = reader, ChatLog(in_order=True)
         self._minutes: int | None = None
 
     def read(self) -> ChatLog:
@@ -120,26 +120,25 @@ class _Log:
             self._reader.count(changed("undecodable bytes replaced"), line.count(BAD_BYTE))
             line = line.replace(BAD_BYTE, "\ufffd")
         prefix = _CHANNEL_AND_DAY.match(line)
-        nick, text = self._speech(line[prefix.end() :] if prefix else line.lstrip())
+        nick, text, renamed = self._speech(line[prefix.end() :] if prefix else line.lstrip())
         speaker = nick.lower() if nick else None
-        self._chat.add_names(speaker, nick)
         time = None if self._minutes is None else 60.0 * self._minutes
-        return Message(id, speaker, text or "", self._reader.file, self._reader.line, time, is_notice=text is None)
+        file, names = self._reader.file, names_of(speaker, nick) + renamed
+        return Message(id, speaker, text or "", file, self._reader.line, time, is_notice=text is None, names=names)
 
-    def _speech(self, line: str) -> tuple[str | None, str | None]:
-        """Whom the line is by or about, and what they said, if anything."""
+    def _speech(self, line: str) -> tuple[str | None, str | None, tuple[Name, ...]]:
+        """Whom the line is by or about, what they said, if anything, and any new name that they take."""
         if timed := _TIMED.fullmatch(line):
             minutes = 60 * int(timed[1]) + int(timed[2])
             before = minutes if self._minutes is None else self._minutes
             self._minutes = before + (minutes - before) % _CLOCK_MINUTES
             said = _SAID.fullmatch(timed[3])
-            return (said[1] or said[3], said[2] or said[4] or "") if said else (None, None)
+            return (said[1] or said[3], said[2] or said[4] or "", ()) if said else (None, None, ())
         if not line.startswith("==="):
             raise RecordError("not a log line", f"expected '[12:34] <nick> text' or '=== event', found {shown(line)}")
         action, event = _ACTION.fullmatch(line), _EVENT.match(line)
-        if event and event["renamed"]:
-            self._chat.add_names(event["renamed"].lower(), event["renamed"])
-        return (action[1], None if event else action[2]) if action else (None, None)
+        renamed = names_of(event["renamed"].lower(), event["renamed"]) if event and event["renamed"] else ()
+        return (action[1], None if event else action[2], renamed) if action else (None, None, ())
 
 
 def _add_links(chat: ChatLog, reader: Reader) -> None:

@@ -6,13 +6,14 @@ from typing import Any
 
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.linking import FROM_MISSING
-from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.chats.values import as_said, as_speaker
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_int, as_list, field
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import ChatLog, Message, kept_in
+from turnloom.builders._readers.chat_values import as_said, as_speaker
+from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_int, as_list, field
 from turnloom.errors import RecordError
+from turnloom.processing.messages.link import FROM_MISSING
 
 __all__ = ["MolweniBuilder"]
 
@@ -35,14 +36,14 @@ class MolweniBuilder(ChatCorpus):
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         [reader] = readers
-        return reader.json(lambda record: _dialogue(record, reader), inside=["data", "dialogues"])
+        return reader.json(lambda record: _dialogue(record, reader, self.config), inside=["data", "dialogues"])
 
 
-def _dialogue(record: Any, reader: Reader) -> ChatLog:
+def _dialogue(record: Any, reader: Reader, config: ChatConfig) -> ChatLog:
     messages = []
     for at, unit in enumerate(as_list(field(record, "edus"), "edus")):
         speaker, text = as_speaker(field(unit, "speaker"), "speaker"), as_said(field(unit, "text"), "text")
-        messages.append(Message(str(at), speaker, text, reader.file, reader.line))
+        messages.append(Message(str(at), speaker, text, reader.file, reader.line, kept=kept_in(unit, config)))
     if not messages:
         raise RecordError("no turns", "edus is empty")
     relations = as_list(field(record, "relations"), "relations")
@@ -51,4 +52,4 @@ def _dialogue(record: Any, reader: Reader) -> ChatLog:
             messages[child].parents += (str(parent),)
         else:
             reader.count(FROM_MISSING)
-    return ChatLog(messages, is_published=True, in_order=True)
+    return ChatLog(messages, in_order=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnloom._io.files import File
-from turnloom.builders._shared.corpus import Corpus, Example
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.split_keys import by_splits_in, own_records, splits_in
-from turnloom.builders._shared.values import as_list, as_text, shown
+from turnloom.builders._base.corpus import Corpus, Example
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.split_keys import by_splits_in, own_records, splits_in
+from turnloom.builders._readers.values import as_list, as_text, shown
 from turnloom.errors import RecordError, SettingsError
 
 __all__ = ["OuchiTsuboiBuilder"]

@@ -7,13 +7,14 @@ from typing import Any
 
 import datasets
 
+from turnloom._core.tables import TEXTS
 from turnloom._io.files import File
 from turnloom._io.text import RECORD_LIMIT
-from turnloom.builders._shared.corpus import TEXTS, Corpus, Example
-from turnloom.builders._shared.grounded import WITH_PERSONA
-from turnloom.builders._shared.reader import Reader, reject
-from turnloom.builders._shared.split_keys import by_splits_in, own_records, splits_in
-from turnloom.builders._shared.values import as_list, as_texts, field, shown
+from turnloom.builders._base.corpus import Corpus, Example
+from turnloom.builders._base.grounded import WITH_PERSONA
+from turnloom.builders._readers.reader import Reader, reject
+from turnloom.builders._readers.split_keys import by_splits_in, own_records, splits_in
+from turnloom.builders._readers.values import as_list, as_texts, field, shown
 from turnloom.errors import RecordError, SettingsError
 
 __all__ = ["PersonaChatBuilder"]

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from turnloom._cache.reports import Tally
 from turnloom._core.counts import counted
 from turnloom._io.files import File
-from turnloom._io.reports import Tally
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.message import ChatLog, Message, has_links
-from turnloom.builders._shared.chats.values import as_said, as_speaker, unescaped
-from turnloom.builders._shared.lookalikes import head_of
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_float, as_list, field
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import ChatLog, Message, any_link, kept_in, names_of
+from turnloom.builders._base.signatures import head_of
+from turnloom.builders._readers.chat_values import as_said, as_speaker, reactions_in, unescaped
+from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_float, as_list, field
 from turnloom.errors import InputError
 
 __all__ = ["SlackBuilder"]
@@ -74,15 +75,15 @@ class SlackBuilder(ChatCorpus):
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         chat = ChatLog()
         for reader in readers:
-            for thread in reader.json(functools.partial(_thread, reader=reader, chat=chat), inside=["messages"]):
+            parse = functools.partial(_thread, reader=reader, config=self.config)
+            for thread in reader.json(parse, inside=["messages"]):
                 chat.messages += thread
         # Of messages with one ts, a reply goes to the last. That should be the one that heads the thread.
-        chat.messages.sort(key=lambda message: (message.time, message.lane == message.id))
+        chat.messages.sort(key=lambda message: (message.time, message.topic == message.id))
         for message in chat.messages:
-            message.lane = message.lane if message.parents else None
-        for speaker in {message.speaker for message in chat.messages}:
-            chat.add_names(speaker, *self._users.get(speaker, ()))
-        chat.infer_links = not has_links(chat.messages)
+            message.topic = message.topic if message.parents else None
+            message.names += names_of(message.speaker, *self._users.get(message.speaker, ()))
+        chat.has_links = any_link(chat.messages)
         yield chat
 
     @functools.cached_property
@@ -107,35 +108,35 @@ def _names(profile: Any) -> list[Any]:
     return [field(profile, key, default=None) for key in keys]
 
 
-def _thread(record: Any, reader: Reader, chat: ChatLog) -> list[Message]:
+def _thread(record: Any, reader: Reader, config: ChatConfig) -> list[Message]:
     """A message, and the replies that slackdump puts inside it."""
     is_other = field(record, "type", default="message") != "message" and field(record, "ts", default=None) is None
     if is_other and _DAY.match(reader.file.path.name):  # elsewhere it shows a file of another format
         reader.count(counted("records that are not messages"))
         return []
-    first = _message(record, reader, chat)
+    first = _message(record, reader, config)
     replies = as_list(record.get("slackdump_thread_replies") or [], "slackdump_thread_replies")
-    return [first, *(_message(reply, reader, chat, first.id) for reply in replies)]
+    return [first, *(_message(reply, reader, config, first.id) for reply in replies)]
 
 
-def _message(record: Any, reader: Reader, chat: ChatLog, inside: str | None = None) -> Message:
+def _message(record: Any, reader: Reader, config: ChatConfig, inside: str | None = None) -> Message:
     time = as_float(field(record, "ts"), "ts")
     id, root = f"{time:.6f}", field(record, "thread_ts", default=None) or inside
     thread = f"{as_float(root, 'thread_ts'):.6f}" if root else None
     subtype = field(record, "subtype", default=None)
-    speaker, text = None, ""
+    message = Message(id, None, "", reader.file, reader.line, time, topic=thread, kept=kept_in(record, config))
     if subtype != "tombstone":  # which holds the place of a thread's deleted first message
         user, said = _words(record, subtype)
         username, bot = field(record, "username", default=None), field(record, "bot_id", default=None)
         # Bridges and webhooks post for many people under one account.
-        speaker = as_speaker((username if bot else None) or user or username or bot, "user")
-        if speaker and (bot or subtype == "bot_message" or speaker == "USLACKBOT"):
-            chat.bots.add(speaker)
-        chat.add_names(speaker, username, *_names(field(record, "user_profile", default=None)))
-        text = unescaped(_MARKUP.sub(_unwrapped, as_said(said, "text")))
-    parents = (thread,) if thread and thread != id else ()
-    is_notice = subtype not in _SPEECH and bool(_NOTICE.fullmatch(str(subtype)))
-    return Message(id, speaker, text, reader.file, reader.line, time, parents, is_notice, lane=thread)
+        message.speaker = speaker = as_speaker((username if bot else None) or user or username or bot, "user")
+        message.is_by_a_bot = bool(speaker and (bot or subtype == "bot_message" or speaker == "USLACKBOT"))
+        message.names = names_of(speaker, username, *_names(field(record, "user_profile", default=None)))
+        message.text = unescaped(_MARKUP.sub(_unwrapped, as_said(said, "text")))
+    message.parents = (thread,) if thread and thread != id else ()
+    message.is_notice = subtype not in _SPEECH and bool(_NOTICE.fullmatch(str(subtype)))
+    message.score = reactions_in(record.get("reactions") or [])
+    return message
 
 
 def _words(record: dict[str, Any], subtype: Any) -> tuple[Any, Any]:

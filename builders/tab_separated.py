@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnloom._cache.reports import Tally
 from turnloom._core.ragged import Array, gather, numbers, offsets_of, texts_of
 from turnloom._io.files import File
 from turnloom._io.parts import Part, is_plain_utf8
-from turnloom._io.reports import Tally
-from turnloom.builders._shared.candidates import CandidatesConfig, CandidatesCorpus
-from turnloom.builders._shared.config import TableConfig
-from turnloom.builders._shared.corpus import Example
-from turnloom.builders._shared.line_parts import LINE_SEAM, LinesCorpus, Seam
-from turnloom.builders._shared.plain import plain_lines, with_origin
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.tables import Layout, TableRow, is_as_published
-from turnloom.builders._shared.values import as_flag
+from turnloom.builders._base.candidates import CandidatesConfig, CandidatesCorpus
+from turnloom.builders._base.corpus import Example
+from turnloom.builders._base.line_parts import LINE_SEAM, LinesCorpus, Seam
+from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
+from turnloom.builders._readers.config import TableConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.tables import Layout, TableRow, is_as_published
+from turnloom.builders._readers.values import as_flag
 from turnloom.errors import RecordError
 
 __all__ = ["DoubanBuilder", "EcommerceBuilder", "UbuntuV1Builder"]

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turnloom._io.files import File
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.message import ChatLog, Message, chats_of_one_source
-from turnloom.builders._shared.chats.times import as_time
-from turnloom.builders._shared.chats.values import as_id, as_parents, as_said, as_speaker, optional_id
-from turnloom.builders._shared.json_records import Enclosing, json_records
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import field, plain_name
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import ChatLog, Message, any_link, kept_in, names_of
+from turnloom.builders._readers.chat_values import as_id, as_parents, as_said, as_speaker, optional_id, reactions_in
+from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.json_records import Enclosing, json_records
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.times import as_time
+from turnloom.builders._readers.values import field, plain_name
 from turnloom.errors import RecordError
 
 __all__ = ["TelegramBuilder"]
@@ -38,12 +39,12 @@ class TelegramBuilder(ChatCorpus):
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         [reader] = readers
         chat = _Chat()
-        entries = reader.records(_records(reader), lambda pair: _entry(pair[0], pair[1], reader))
-        for message, name, enclosing, opens_topic in entries:
+        entries = reader.records(_records(reader), lambda pair: _entry(pair[0], pair[1], reader, self.config))
+        for message, enclosing, opens_topic in entries:
             if enclosing is not chat.enclosing:  # another list of messages, whose ids may start again
                 yield from chat.finished()
                 chat = _Chat(enclosing)
-            chat.add(message, name, opens_topic)
+            chat.add(message, opens_topic)
         yield from chat.finished()
 
 
@@ -51,20 +52,22 @@ class _Chat:
     def __init__(self, enclosing: Enclosing | None = None) -> None:
         self.enclosing, self._log, self._topics = enclosing, ChatLog(), set[str]()
 
-    def add(self, message: Message, name: Any, opens_topic: bool) -> None:
+    def add(self, message: Message, opens_topic: bool) -> None:
         self._log.messages.append(message)
-        self._log.add_names(message.speaker, name)
         if opens_topic:
             self._topics.add(message.id)
 
     def finished(self) -> Iterator[ChatLog]:
         self._part_topics()
         # Older exports know the author of a forwarded message only by name.
-        accounts = {name: speaker for name, speaker in sorted(self._log.names) if speaker != name}
+        names = {pair for message in self._log.messages for pair in message.names}
+        accounts = {name: speaker for name, speaker in sorted(names) if speaker != name}
         for message in self._log.messages:
             if message.is_forwarded:
                 message.speaker, message.parents = accounts.get(message.speaker or "", message.speaker), ()
-        return chats_of_one_source([self._log] if self._log.messages else [])
+        self._log.has_links = any_link(self._log.messages)
+        if self._log.messages:
+            yield self._log
 
     def _part_topics(self) -> None:
         """In a forum, a message that answers nobody names the start of its topic as the one that it replies to."""
@@ -73,12 +76,12 @@ class _Chat:
         missing = Counter(id for message in messages for id in message.parents if id not in ids and id.isdigit())
         is_supergroup = "supergroup" in str(self.enclosing and self.enclosing.fields.get("type"))
         topics = self._topics | {id for id, n in missing.items() if is_supergroup and n >= _REPLIES_TO_A_TOPIC}
-        lanes: dict[str, str | None] = {}
+        topic_of: dict[str, str | None] = {}
         for message in messages if topics else ():
             for parent in message.parents:
-                message.lane = lanes.get(parent) if parent in ids and parent not in topics else parent
+                message.topic = topic_of.get(parent) if parent in ids and parent not in topics else parent
                 message.parents = () if parent in topics else message.parents
-            lanes[message.id] = message.lane
+            topic_of[message.id] = message.topic
 
 
 def _records(reader: Reader) -> Iterator[tuple[int, Any]]:
@@ -96,8 +99,8 @@ def _mended(text: str) -> str:
     return _BARE_PATH.sub(r"\1null", text)
 
 
-def _entry(record: Any, enclosing: Enclosing, reader: Reader) -> tuple[Message, Any, Enclosing, bool]:
-    """The message, its author's name, where it stands, and whether it opens a topic."""
+def _entry(record: Any, enclosing: Enclosing, reader: Reader, config: ChatConfig) -> tuple[Message, Enclosing, bool]:
+    """The message, where it stands, and whether it opens a topic."""
     kind = field(record, "type", default=None)
     is_notice = kind == "service"
     # A message that the exporter does not support has only an id and a type.
@@ -121,8 +124,11 @@ def _entry(record: Any, enclosing: Enclosing, reader: Reader) -> tuple[Message, 
         parents=parents,
         is_notice=is_notice,
         is_forwarded=is_forwarded,
+        score=reactions_in(record.get("reactions") or []),
+        kept=kept_in(record, config),
     )
-    return message, name, enclosing, is_notice and field(record, "action", default=None) == "topic_created"
+    message.names = names_of(message.speaker, name)
+    return message, enclosing, is_notice and field(record, "action", default=None) == "topic_created"
 
 
 def _account(value: Any) -> str | None:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 import datasets
 
 from turnloom._core.counts import counted
+from turnloom._core.tables import ORIGIN
 from turnloom._io.files import File
-from turnloom.builders._shared.config import TableConfig
-from turnloom.builders._shared.corpus import ORIGIN, Corpus, Example
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.tables import Layout, TableRow
-from turnloom.builders._shared.values import as_label, shown
+from turnloom.builders._base.corpus import Corpus, Example
+from turnloom.builders._readers.config import TableConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.tables import Layout, TableRow
+from turnloom.builders._readers.values import as_label, shown
 from turnloom.errors import RecordError
 
 __all__ = ["XnliBuilder"]

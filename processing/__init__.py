@@ -1,6 +1,7 @@
 """One recipe per kind of model input. A recipe knows no file format."""
 
 from turnloom._core.options import document_options
+from turnloom._core.recipe import Recipe
 from turnloom.processing.chat import Chat
 from turnloom.processing.cross_encoder import CrossEncoder
 from turnloom.processing.dam import Dam
@@ -8,7 +9,6 @@ from turnloom.processing.focus import FocusBart, FocusGpt2
 from turnloom.processing.glue import Glue
 from turnloom.processing.ioi import Ioi
 from turnloom.processing.mpc_bert import MpcBert
-from turnloom.processing.toolkit.recipe import Recipe
 from turnloom.processing.turn_labels import Addressee, Speaker
 
 __all__ = [

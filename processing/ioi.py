@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
+from turnloom._core.draws import Draws
 from turnloom._core.options import option
 from turnloom.processing._shared.word_recipe import GridNames, Limits, WordRecipe
-from turnloom.processing.toolkit.draws import Draws
 
 __all__ = ["Ioi"]
 

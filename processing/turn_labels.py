@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom import metrics
+from turnloom._core.baselines import Rules, addressee_scores, ranking_rules, speaker_scores
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import skipped, targets_of, truncated
 from turnloom._core.description import Description, Measures, Turn
+from turnloom._core.draws import Draws
 from turnloom._core.ragged import Array
+from turnloom._core.recipe import Row
 from turnloom.processing._shared.conversations import Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
 from turnloom.processing._shared.graphs import graph_of, parents_in
 from turnloom.processing._shared.labels import false_responses
 from turnloom.processing._shared.sequences import Turns, turn_by_turn, turn_ends
-from turnloom.processing.toolkit.draws import Draws
-from turnloom.processing.toolkit.recipe import Row
-from turnloom.processing.toolkit.rules import Rules, addressee_scores, ranking_rules, speaker_scores
 
 __all__ = ["Addressee", "Speaker"]
 

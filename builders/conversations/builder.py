@@ -9,13 +9,14 @@ import datasets
 from turnloom._core.json_columns import safely_spelled
 from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, Message, json_text, turns_in
+from turnloom._core.tables import DIALOGUE
 from turnloom._io.files import File
-from turnloom.builders._shared.columnar import columnar_rows, is_columnar
-from turnloom.builders._shared.config import CorpusConfig
-from turnloom.builders._shared.corpus import DIALOGUE, Example
-from turnloom.builders._shared.line_parts import LinesCorpus, Seam
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_flag, as_text, field
+from turnloom.builders._base.corpus import Example
+from turnloom.builders._base.line_parts import LinesCorpus, Seam
+from turnloom.builders._readers.columnar import columnar_rows, is_columnar
+from turnloom.builders._readers.config import CorpusConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_flag, as_text, field
 from turnloom.builders.conversations.layouts import conversation_of, speaker_numbers
 
 

@@ -14,7 +14,7 @@ from turnloom._core.roles import (
     tools_in,
     without_parts,
 )
-from turnloom.builders._shared.values import as_list, as_text, field, plain_name, shown
+from turnloom.builders._readers.values import as_list, as_text, field, plain_name, shown
 from turnloom.errors import RecordError
 
 _LISTS = ("messages", "conversations", "conversation", "dialog", "dialogue", "utterances", "turns", "chat")

@@ -5,11 +5,12 @@ from typing import Any
 
 import datasets
 
-from turnloom.builders._shared.corpus import TEXTS, Example
-from turnloom.builders._shared.grounded import WITH_PERSONA
-from turnloom.builders._shared.list_parts import ListCorpus, PlainList
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_flag, as_int, as_list, as_text, as_texts, field
+from turnloom._core.tables import TEXTS
+from turnloom.builders._base.corpus import Example
+from turnloom.builders._base.grounded import WITH_PERSONA
+from turnloom.builders._base.list_parts import ListCorpus, PlainList
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_flag, as_int, as_list, as_text, as_texts, field
 from turnloom.builders.focus.plain import PERSONA_CANDIDATES, plain_columns
 from turnloom.errors import RecordError
 

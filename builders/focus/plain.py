@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.ragged import Ragged, numbers, unnest
-from turnloom.builders._shared.plain import has_null, json_table
+from turnloom.builders._readers.arrow_parts import has_null, json_table
 
 PERSONA_CANDIDATES = 5
 

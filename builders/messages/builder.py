@@ -3,23 +3,26 @@
 import itertools
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from turnloom._io.files import File
-from turnloom.builders._shared.chats import reddit
-from turnloom.builders._shared.chats.base import ChatCorpus
-from turnloom.builders._shared.chats.discord import is_discord_csv, read_discord_csv
-from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.lookalikes import head_of, lookalikes
-from turnloom.builders._shared.notes import inform, warn
-from turnloom.builders._shared.reader import Reader, tally_of
-from turnloom.builders._shared.values import plain_name
+from turnloom.builders._base.chat_corpus import ChatCorpus
+from turnloom.builders._base.chat_log import tables_of_logs
+from turnloom.builders._base.signatures import head_of, lookalikes
+from turnloom.builders._readers.notes import inform, warn
+from turnloom.builders._readers.reader import Reader, tally_of
+from turnloom.builders._readers.values import plain_name
+from turnloom.builders.discord.exporter import is_discord_csv, read_discord_csv
 from turnloom.builders.messages import meta
+from turnloom.builders.messages.by_column import column_cells
+from turnloom.builders.messages.by_record import RecordCells
 from turnloom.builders.messages.choosing import MessagesConfig, is_mapped
-from turnloom.builders.messages.records import Record, records_of
-from turnloom.builders.messages.table import Table
+from turnloom.builders.messages.records import Record, columns_of, records_of
+from turnloom.builders.messages.table import messages_of
+from turnloom.builders.reddit import entries as reddit
 
 _OWN_CORPORA = ("slack", "discord", "telegram", "convokit")
 
@@ -53,8 +56,8 @@ class MessagesBuilder(ChatCorpus):
         is_named_so = re.search(r"_\d+\.json$|^message\.json$", file.path.name)
         return bool(is_named_so and meta.SIGN.search(head_of(file, self.config.encoding) or ""))
 
-    def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
-        reader, config = readers[0], self.config
+    def _chat_tables(self, readers: Sequence[Reader]) -> Iterator[pa.Table]:
+        reader, config, counts = readers[0], self.config, tally_of(readers[0]).counts
         records = records_of(reader, config)
         first = list(itertools.islice(records, 1))
         sample = next((record.as_dict() for _, record in first if isinstance(record, Record)), {})
@@ -64,22 +67,22 @@ class MessagesBuilder(ChatCorpus):
         may_guess = not is_mapped(config)
         if len(readers) > 1 or (may_guess and meta.has_keys(keys)):
             inform(reader, "read as Messenger's or Instagram's export.")
-            yield meta.chat_of(readers)
+            yield from tables_of_logs([meta.chat_of(readers, config)], config, counts)
         elif may_guess and is_discord_csv(keys):
             inform(reader, "read as DiscordChatExporter's CSV.")
-            yield read_discord_csv(readers)
+            yield from tables_of_logs([read_discord_csv(readers, config)], config, counts)
         elif may_guess and reddit.is_entry(sample):
             inform(reader, "read as Reddit's comments. For a dump that is larger than memory, pass --corpus reddit.")
-            yield from _reddit_posts(reader, records)
+            yield from _reddit_posts(reader, records, config)
         else:
-            yield from Table(reader, config).chats(records)
+            columns = columns_of(reader, config)
+            if cells := (columns and column_cells(*columns, config)) or RecordCells(reader, config).read(records):
+                yield messages_of(cells, reader, config)
             if may_guess and (other := "".join(lookalikes(reader.file, config.encoding))) in _OWN_CORPORA:
                 warn(reader, f"this looks like a file of {other}, whose replies and notices need --corpus {other}.")
 
 
-def _reddit_posts(reader: Reader, records: Iterator[tuple[int, Any]]) -> Iterator[ChatLog]:
-    posts: defaultdict[str, list[Message]] = defaultdict(list)
-    for entry in reader.records(records, lambda record: reddit.entry_of(record.as_dict()), reader.unit):
-        posts[entry.post].append(reddit.message_of(entry, reader, reader.line))
-    for post in sorted(posts, key=lambda post: (len(post), post)):
-        yield reddit.chat_of(post, posts.pop(post), tally_of(reader).counts, reader.unit)
+def _reddit_posts(reader: Reader, records: Iterator[tuple[int, Any]], config: MessagesConfig) -> Iterator[pa.Table]:
+    found = reader.records(records, lambda record: reddit.entry_of(record.as_dict(), reader, config), reader.unit)
+    if entries := list(found):
+        yield reddit.chats_of(reddit.table_of(entries, reader, config), 0, tally_of(reader).counts)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from turnloom._core.options import flag, option
-from turnloom.builders._shared.chats.columns import USUAL
-from turnloom.builders._shared.chats.config import TimedConfig
-from turnloom.builders._shared.config import TableConfig
-from turnloom.builders._shared.values import plain_name
+from turnloom.builders._base.chat_log import own_columns
+from turnloom.builders._readers.config import TableConfig, TimedConfig
+from turnloom.builders._readers.message_columns import USUAL
+from turnloom.builders._readers.values import plain_name
 
 NEEDED = ("speaker", "text")
 
@@ -69,6 +69,17 @@ def choose(keys: Sequence[str], spellings: Mapping[str, Sequence[str]]) -> dict[
     if "clock" in chosen and "date" not in plain_name(keys[chosen.get("time", chosen["clock"])]):
         del chosen["clock"]
     return chosen
+
+
+def suspects_among(keys: Sequence[str], chosen: Mapping[str, int]) -> list[int]:
+    """The places of the unused columns whose names suit one that tells chats apart."""
+    return [at for at, key in enumerate(keys) if at not in chosen.values() and looks_like("conversation", key)]
+
+
+def kept_among(keys: Sequence[str], config: MessagesConfig) -> dict[str, int]:
+    """The places of the columns that go into the table of messages as they are."""
+    places = {plain_name(key): at for at, key in enumerate(keys)}
+    return {name: places[plain_name(name)] for name in ["role", *own_columns(config)] if plain_name(name) in places}
 
 
 def looks_like(role: str, key: str) -> bool:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence, Set
 from typing import Any
 
-from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.chats.times import as_time
-from turnloom.builders._shared.chats.values import as_said, as_speaker
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import field
+from turnloom.builders._base.chat_log import ChatLog, Message, kept_in
+from turnloom.builders._readers.chat_values import as_said, as_speaker, reactions_in
+from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.times import as_time
+from turnloom.builders._readers.values import field
 
 SIGN = re.compile(r'"participants"\s*:(?s:.*)"(messages|threadName)"\s*:')
 
@@ -29,14 +30,14 @@ def has_keys(keys: Set[str]) -> bool:
     return "sendername" in keys and not keys.isdisjoint({"timestampms", "isunsent"}) and "id" not in keys
 
 
-def chat_of(readers: Sequence[Reader]) -> ChatLog:
-    chat = ChatLog(infer_links=True)
+def chat_of(readers: Sequence[Reader], config: ChatConfig) -> ChatLog:
+    chat = ChatLog(has_links=False)
     for reader in readers:
-        chat.messages += reader.json(functools.partial(_message, reader=reader), inside=["messages"])
+        chat.messages += reader.json(functools.partial(_message, reader=reader, config=config), inside=["messages"])
     return chat
 
 
-def _message(record: Any, reader: Reader) -> Message:
+def _message(record: Any, reader: Reader, config: ChatConfig) -> Message:
     name = as_said(field(record, "sender_name", default=None), "sender_name")
     text = as_said(field(record, "content", "text", default=None), "content")
     if (time := field(record, "timestamp_ms", default=None)) is None:
@@ -47,7 +48,9 @@ def _message(record: Any, reader: Reader) -> Message:
         text = ""
     speaker = None if name in _DELETED_ACCOUNTS else as_speaker(name, "sender_name")
     is_event = str(field(record, "type", default="")).lower() in _EVENTS or "call_duration" in record
-    return Message("", speaker, text, reader.file, reader.line, as_time(time, "timestamp"), is_notice=is_event)
+    message = Message("", speaker, text, reader.file, reader.line, as_time(time, "timestamp"), is_notice=is_event)
+    message.score, message.kept = reactions_in(record.get("reactions") or []), kept_in(record, config)
+    return message
 
 
 def _decoded(text: str) -> str:

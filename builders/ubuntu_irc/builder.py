@@ -5,14 +5,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from turnloom._cache.reports import Tally
 from turnloom._core.counts import changed
 from turnloom._io.parts import Part
-from turnloom._io.reports import Tally
-from turnloom.builders._shared.corpus import Example
-from turnloom.builders._shared.line_parts import LinesCorpus
-from turnloom.builders._shared.plain import plain_lines, with_origin
-from turnloom.builders._shared.reader import Reader
-from turnloom.builders._shared.values import as_int, as_ints, as_list, as_text, as_texts, field, shown
+from turnloom.builders._base.corpus import Example
+from turnloom.builders._base.line_parts import LinesCorpus
+from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
+from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.values import as_int, as_ints, as_list, as_text, as_texts, field, shown
 from turnloom.builders.ubuntu_irc.plain import plain_columns
 from turnloom.errors import RecordError
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, texts_of, unnest
-from turnloom.builders._shared.plain import has_null, json_table
+from turnloom.builders._readers.arrow_parts import has_null, json_lines
 
 _NUMBERS = pa.list_(pa.int32())
 _RECORD = pa.schema(
@@ -20,8 +20,8 @@ _RECORD = pa.schema(
 
 def plain_columns(lines: bytes) -> tuple[dict[str, pa.Array], int] | None:
     """The dialogue columns, and the number of links from a turn to itself."""
-    records = _records(lines)
-    if records is None:
+    records = json_lines(lines, _RECORD)
+    if records is None or any(has_null(column.chunk(0)) for column in records.columns):
         return None
     context, offsets = unnest(records["context"])
     sizes, each = np.diff(offsets), np.arange(len(records) + 1)
@@ -45,18 +45,6 @@ def plain_columns(lines: bytes) -> tuple[dict[str, pa.Array], int] | None:
     return {
         name: pa.ListArray.from_arrays(order.offsets.astype(np.int32), values) for name, values in flat.items()
     }, links[1]
-
-
-def _records(lines: bytes) -> pa.Table | None:
-    """One for each line, with every field and no null."""
-    if (records := json_table(lines, _RECORD, others="ignore")) is None:
-        return None
-    data = np.frombuffer(lines, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
-    is_one_a_line = (
-        len(records) == len(ends) and (data[ends - 1] == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all()
-    )
-    return records if is_one_a_line and not any(has_null(column.chunk(0)) for column in records.columns) else None
 
 
 def _parents(records: pa.Table, offsets: Array) -> tuple[Array, int] | None:

@@ -15,13 +15,13 @@ import pyarrow as pa
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Measures, Turn
+from turnloom._core.draws import hash_rows
+from turnloom._core.inputs import is_given, read_numbers, read_texts, refuse
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import unread_label
 from turnloom.processing._shared.sequences import Turns
-from turnloom.processing.toolkit.draws import hash_rows
-from turnloom.processing.toolkit.inputs import is_given, read_numbers, read_texts, refuse
 from turnloom.processing.toolkit.layout import PairMarks
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
 

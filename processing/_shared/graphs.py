@@ -4,7 +4,7 @@ import numpy as np
 
 from turnloom._core.columns import Batch, Column
 from turnloom._core.ragged import Array
-from turnloom.processing.toolkit.recipe import Row
+from turnloom._core.recipe import Row
 
 _EDGES, _LENGTHS = "reply_mask_utr2word_flatten", "utr_lens"
 _REPLIES, _IS_REPLIED_TO, _SELF = 1, 2, 3

@@ -5,9 +5,9 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.counts import skipped
+from turnloom._core.inputs import read_numbers, refuse
 from turnloom._core.ragged import Array
-from turnloom.processing.toolkit.inputs import read_numbers, refuse
-from turnloom.processing.toolkit.recipe import InputSplit
+from turnloom._core.recipe import InputSplit
 
 NO_LABEL = -1
 IGNORED = -100  # a token's label that the losses of transformers leave out

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnloom._core.inputs import is_given, lists, read_numbers, read_texts, refuse
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, spans
-from turnloom.processing.toolkit.inputs import is_given, lists, read_numbers, read_texts, refuse
 
 PARAGRAPHS = 5
 _ADD, _REMOVE = np.array([1, -1])

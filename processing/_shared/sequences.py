@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from turnloom._core.draws import below
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, gather, read_only
-from turnloom.processing.toolkit.draws import below
 
 _NO_TOKEN = -1
 

@@ -11,18 +11,18 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.baselines import Rules, response_rules
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import counted, truncated, unknown_among
 from turnloom._core.description import Description, Measures, Turn
+from turnloom._core.inputs import batches, lists, read_numbers, read_texts, refuse
 from turnloom._core.options import option
 from turnloom._core.ragged import Ragged, nest, unnest
+from turnloom._core.recipe import Recipe, Resource, Row, SideFiles
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import checked_labels
 from turnloom.processing._shared.vocabulary import RESERVED, UNKNOWN, Vocabulary, count_words
 from turnloom.processing._shared.word_files import Vectors, read_word_list
-from turnloom.processing.toolkit.inputs import batches, lists, read_numbers, read_texts, refuse
-from turnloom.processing.toolkit.recipe import Recipe, Resource, Row, SideFiles
-from turnloom.processing.toolkit.rules import Rules, response_rules
 
 VOCABULARY_FILE = "vocabulary.txt"
 

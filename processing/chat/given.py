@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from turnloom._core.hashing import digest
+from turnloom._core.recipe import SideFiles
 from turnloom.errors import SettingsError
-from turnloom.processing.toolkit.recipe import SideFiles
 
 _OURS = ("messages", "conversation", "tools", "tokenize", "add_generation_prompt", "continue_final_message")
 

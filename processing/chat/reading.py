@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
+from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
 from turnloom._core.json_columns import decoded, stored_type
 from turnloom._core.ragged import Array, Ragged, nest, numbers
 from turnloom._core.roles import MEDIA, NO_TEXT, by_speaker, parsed, tools_in, without_parts
@@ -17,7 +18,6 @@ from turnloom.processing._shared.conversations import parents_of, per_turn
 from turnloom.processing._shared.rounds import Rounds, best_paragraphs, stripped
 from turnloom.processing._shared.vocabulary import split_words
 from turnloom.processing.chat.talks import Talk, is_target
-from turnloom.processing.toolkit.inputs import is_given, optional_texts, read_texts, refuse
 
 FALSE, NO_REPLY, NO_QUESTION = skipped("false response"), skipped("no reply"), skipped("no turn by anyone else")
 HAS_MEDIA, EMPTY_LEFT_OUT, OFF_PATH = (

@@ -13,9 +13,11 @@ import pyarrow as pa
 from turnloom._core.columns import Batch, Column, fixed_dimensions
 from turnloom._core.counts import counted, targets_of
 from turnloom._core.description import Description, Measures, Style
+from turnloom._core.draws import Draws
 from turnloom._core.options import option, repeated_option
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, Ragged, used_lengths
+from turnloom._core.recipe import Resource, Row
 from turnloom._core.roles import parsed
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
@@ -28,8 +30,6 @@ from turnloom.processing.chat.styles import messages_column, prompts_and_complet
 from turnloom.processing.chat.talks import Talk, chosen_of
 from turnloom.processing.chat.template import ChatTemplate
 from turnloom.processing.chat.tokens import ChatTokens
-from turnloom.processing.toolkit.draws import Draws
-from turnloom.processing.toolkit.recipe import Resource, Row
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, tokenizer_option
 from turnloom.processing.toolkit.tokenizing.spans import styled

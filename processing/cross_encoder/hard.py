@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.draws import hash_rows, permute, scramble
+from turnloom._core.inputs import read_texts
 from turnloom._core.ragged import Array, Ragged, run_starts
 from turnloom.processing._shared.conversations import Conversations, to_column
-from turnloom.processing.toolkit.draws import hash_rows, permute, scramble
-from turnloom.processing.toolkit.inputs import read_texts
 from turnloom.processing.toolkit.negatives import Negatives
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnloom._core.draws import hash_rows
+from turnloom._core.inputs import is_given, read_numbers, read_texts
 from turnloom._core.ragged import Array, Ragged, bytes_of, nest, numbers
+from turnloom._core.recipe import InputSplit
 from turnloom.processing._shared.conversations import numbered_by
 from turnloom.processing._shared.labels import NO_LABEL, judges_responses, response_labels
 from turnloom.processing._shared.rounds import Rounds
-from turnloom.processing.toolkit.draws import hash_rows
-from turnloom.processing.toolkit.inputs import is_given, read_numbers, read_texts
-from turnloom.processing.toolkit.recipe import InputSplit
 
 _STRIDE = 1000  # in the ids of grounded dialogue: room for a dialogue's rounds, and for a round's candidates
 

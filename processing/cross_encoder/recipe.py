@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.baselines import Rules, response_rules
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Description, Measures
+from turnloom._core.draws import Draws
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, numbers
+from turnloom._core.recipe import Row
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
@@ -19,10 +22,7 @@ from turnloom.processing._shared.labels import judges_responses
 from turnloom.processing._shared.sequences import Sequences, Turns, truncate
 from turnloom.processing.cross_encoder.hard import TURN_HASHES, HardNegatives, turn_hashes
 from turnloom.processing.cross_encoder.offered import offered_rows
-from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.negatives import Negatives
-from turnloom.processing.toolkit.recipe import Row
-from turnloom.processing.toolkit.rules import Rules, response_rules
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair
 
 

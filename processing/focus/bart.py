@@ -8,9 +8,9 @@ import numpy as np
 from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Span
 from turnloom._core.ragged import Array, Ragged
+from turnloom._core.recipe import Row
 from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing.focus.recipe import FocusRecipe, Pieces, targets_in
-from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.recipe import tokenizer_option
 
 

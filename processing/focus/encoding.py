@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.counts import changed, counted, skipped, truncated
+from turnloom._core.inputs import optional_texts, read_texts
 from turnloom._core.ragged import Array, Ragged, nest, offsets_of
 from turnloom.processing._shared.rounds import PARAGRAPHS, Rounds, best_paragraphs, stripped
-from turnloom.processing.toolkit.inputs import optional_texts, read_texts
 
 if TYPE_CHECKING:
     from turnloom.processing.focus.recipe import FocusRecipe

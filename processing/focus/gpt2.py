@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Span
+from turnloom._core.draws import Draws
 from turnloom._core.ragged import Array, Ragged
+from turnloom._core.recipe import Row
 from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing._shared.rounds import PARAGRAPHS
 from turnloom.processing.focus.encoding import PARAGRAPH_TOKENS
 from turnloom.processing.focus.recipe import FocusRecipe, Pieces, targets_in
-from turnloom.processing.toolkit.draws import Draws
-from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.recipe import tokenizer_option
 
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.baselines import Rules, class_rules
 from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Description, Measures, Span, Style
+from turnloom._core.draws import Draws
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, unnest
+from turnloom._core.recipe import Row
 from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing._shared.rounds import PARAGRAPHS
 from turnloom.processing.focus.encoding import PERSONA_CANDIDATES, Encoder
-from turnloom.processing.toolkit.draws import Draws
-from turnloom.processing.toolkit.recipe import Row
-from turnloom.processing.toolkit.rules import Rules, class_rules
 from turnloom.processing.toolkit.tokenizing.loading import extended, load_tokenizer
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
 from turnloom.processing.toolkit.tokenizing.spans import styled

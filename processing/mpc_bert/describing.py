@@ -5,8 +5,8 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from turnloom._core.description import Description, Span, Style, Turn
+from turnloom._core.recipe import Row
 from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS
-from turnloom.processing.toolkit.recipe import Row
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair, styled
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from turnloom._core.draws import pick
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array
-from turnloom.processing.toolkit.draws import pick
 
 # NumPy scalars, because numba compiles a helper again for each Python literal that it is called with.
 _FIRST, _SECOND, _SAME, _OTHER = cast(Any, (*np.array([0, 1]), np.True_, np.False_))

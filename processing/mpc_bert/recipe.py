@@ -6,9 +6,12 @@ from typing import Literal, get_args
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.baselines import Rules
 from turnloom._core.columns import Batch, Column
 from turnloom._core.description import Description, Measures
+from turnloom._core.draws import Draws, hash_rows
 from turnloom._core.options import option
+from turnloom._core.recipe import Row
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, ConversationRecipe, Conversations, to_column
 from turnloom.processing._shared.labels import false_responses
@@ -16,10 +19,7 @@ from turnloom.processing.mpc_bert.describing import describe
 from turnloom.processing.mpc_bert.rules import rules_of
 from turnloom.processing.mpc_bert.trees import addressee_turns, two_threads
 from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES, Pool, Views
-from turnloom.processing.toolkit.draws import Draws, hash_rows
 from turnloom.processing.toolkit.negatives import Negatives
-from turnloom.processing.toolkit.recipe import Row
-from turnloom.processing.toolkit.rules import Rules
 
 Objective = Literal["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
 

@@ -3,11 +3,7 @@
 import numpy as np
 
 from turnloom import metrics
-from turnloom._core.columns import Batch
-from turnloom._core.ragged import Array, Ragged
-from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS
-from turnloom.processing.toolkit.draws import hash_rows
-from turnloom.processing.toolkit.rules import (
+from turnloom._core.baselines import (
     Rule,
     Rules,
     addressee_scores,
@@ -16,6 +12,10 @@ from turnloom.processing.toolkit.rules import (
     share_right,
     speaker_scores,
 )
+from turnloom._core.columns import Batch
+from turnloom._core.draws import hash_rows
+from turnloom._core.ragged import Array, Ragged
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS
 
 
 def rules_of(batch: Batch) -> dict[str, Rules]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from turnloom._core.columns import Batch
 from turnloom._core.counts import changed, targets_of, truncated
+from turnloom._core.draws import Draws
 from turnloom._core.ragged import Array
 from turnloom.processing._shared.conversations import Conversations
 from turnloom.processing._shared.sequences import Sequences, Turns, truncate, turn_by_turn, turn_ends
@@ -18,7 +19,6 @@ from turnloom.processing.mpc_bert.objectives import (
     mask_shared_turn,
 )
 from turnloom.processing.mpc_bert.trees import earlier_turns_by
-from turnloom.processing.toolkit.draws import Draws
 from turnloom.processing.toolkit.masking import mask_tokens
 from turnloom.processing.toolkit.negatives import Negatives
 

@@ -2,9 +2,9 @@
 
 from turnloom._core.counts import changed, counted, skipped, truncated
 from turnloom._core.description import Description, Measures, Span, Turn
+from turnloom._core.draws import Draws, hash_rows
+from turnloom._core.inputs import read_numbers, read_texts, refuse
 from turnloom._core.ragged import Ragged
-from turnloom.processing.toolkit.draws import Draws, hash_rows
-from turnloom.processing.toolkit.inputs import read_numbers, read_texts, refuse
 from turnloom.processing.toolkit.layout import Template
 from turnloom.processing.toolkit.masking import mask_tokens
 from turnloom.processing.toolkit.negatives import Negatives

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turnloom._core.draws import below, pick
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array
-from turnloom.processing.toolkit.draws import below, pick
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 _TEN: Any = np.int64(10)  # numba compiles a helper again for each Python literal that it is called with

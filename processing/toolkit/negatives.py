@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from turnloom._core.draws import combine, permute
 from turnloom._core.ragged import Array
-from turnloom.processing.toolkit.draws import combine, permute
 
 _RETRIES = 12
 

@@ -1,16 +1,16 @@
 """The names of `turnloom` itself."""
 
 from turnloom import metrics
-from turnloom._catalog.loading import load_dataset
+from turnloom._catalog.loading import load_dataset, load_messages
 from turnloom._catalog.register import register
+from turnloom._catalog.steps import clean, cut, dedupe, redact
 from turnloom._checking.report import check
-from turnloom._checking.splitting import split
 from turnloom._core.columns import Column
 from turnloom._core.options import option
+from turnloom._engine.mixture import mix
+from turnloom._engine.prepare import prepare
 from turnloom._output.build import build
 from turnloom._output.hub import push
-from turnloom._pipeline.mixture import mix
-from turnloom._pipeline.prepare import prepare
 from turnloom._training.opening import stream
 from turnloom._training.stream import Stream
 from turnloom._training.tensorflow import read_tfrecords
@@ -38,6 +38,7 @@ from turnloom.processing import (
     Recipe,
     Speaker,
 )
+from turnloom.processing.conversations.split import split
 
 __all__ = [
     "Addressee",
@@ -63,13 +64,18 @@ __all__ = [
     "TurnloomError",
     "build",
     "check",
+    "clean",
+    "cut",
+    "dedupe",
     "load_dataset",
+    "load_messages",
     "metrics",
     "mix",
     "option",
     "prepare",
     "push",
     "read_tfrecords",
+    "redact",
     "register",
     "show",
     "split",

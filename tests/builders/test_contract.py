@@ -16,7 +16,7 @@ import yaml
 
 import turnloom
 from turnloom import InputError
-from turnloom._io.provenance import Provenance
+from turnloom._cache.provenance import Provenance
 from turnloom.builders import _CORPORA
 
 from .corpora import FIXTURES, plain, read, tarred, write, zipped

@@ -8,7 +8,7 @@ import pytest
 
 import turnloom
 from turnloom import InputError, SettingsError
-from turnloom._io.provenance import Provenance
+from turnloom._cache.provenance import Provenance
 
 from .corpora import DAM_SPLIT, FIXTURES, focus, irc, json_lines, plain, read, write
 

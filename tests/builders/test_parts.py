@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import turnloom
 from support import sample
-from turnloom._io.provenance import Provenance
+from turnloom._cache.provenance import Provenance
 from turnloom.builders import FocusBuilder, UbuntuIrcBuilder, UbuntuV1Builder
 
 RECORD = {

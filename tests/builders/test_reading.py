@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import turnloom
 from turnloom import InputError, TurnloomError
+from turnloom._cache.provenance import Provenance
 from turnloom._io.files import File
-from turnloom._io.provenance import Provenance
-from turnloom.builders._shared import json_records
+from turnloom.builders._readers import json_records
 
 from .corpora import DAM_SPLIT, FIXTURES, focus, irc, json_lines, read, tarred, write, zipped
 

@@ -6,12 +6,12 @@ import time
 
 import turnloom
 from support import sample
-from turnloom._io.cache import entries
+from turnloom._cache.entries import entries
 
 HOLDING = """
 import sys
 from pathlib import Path
-from turnloom._io.leases import hold
+from turnloom._cache.leases import hold
 hold(Path(sys.argv[1]), Path(sys.argv[2]))
 print(flush=True)
 input()

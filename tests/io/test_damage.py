@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import turnloom
 from support import files_of, sample, serving_folder
 from turnloom._samples import sample_folder
-from turnloom.builders._shared.pickle_memo import has_sound_memo
+from turnloom.builders._readers.pickle_memo import has_sound_memo
 
 
 @pytest.mark.parametrize("keep", [lambda size: 0, lambda size: size // 2, lambda size: size - 8])

@@ -15,8 +15,8 @@ import turnloom
 from flaky_server import serving_badly
 from support import assert_same_arrays, sample
 from turnloom._io.storage import filesystem
-from turnloom.builders._shared.checksums import SHA256
-from turnloom.builders._shared.inputs import Finder
+from turnloom.builders._base.checksums import SHA256
+from turnloom.builders._base.inputs import Finder
 
 IMPATIENT = {"client_kwargs": {"timeout": aiohttp.ClientTimeout(sock_read=0.3)}}
 LINES = "".join(f"1\tquestion {number}\t{random.Random(number).random()}\n" for number in range(9000)).encode()

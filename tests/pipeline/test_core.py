@@ -10,10 +10,10 @@ import pytest
 import turnloom
 from support import CHAT_TOKENIZER, assert_same_arrays, rows_of, sample, talk
 from turnloom._core.columns import longest
-from turnloom._pipeline.encoding import encode_split
-from turnloom._pipeline.order import Picks
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.splits import splits_of
+from turnloom._engine.encoding import encode_split
+from turnloom._engine.order import Picks
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.splits import splits_of
 from turnloom.processing import _RECIPES
 
 

@@ -10,8 +10,8 @@ import pytest
 import turnloom
 from support import CHAT_TOKENIZER, assert_same_arrays, files_of, read_output, sample
 from turnloom._core.columns import from_table, longest, padded
+from turnloom._engine.splits import splits_of
 from turnloom._formats import FORMATS
-from turnloom._pipeline.splits import splits_of
 from turnloom.processing import _RECIPES
 
 REAL = {

@@ -13,9 +13,9 @@ import pytest
 import turnloom
 from chat_templates import CONVERSATIONS, NAMES, PLAIN, TOOLS, said, source_of, tokenizer_for, twin_of
 from support import ROOT
-from turnloom._pipeline.settings import bind
+from turnloom._core.recipe import InputSplit
+from turnloom._engine.settings import bind
 from turnloom.processing.chat.rendering import only_prints_content
-from turnloom.processing.toolkit.recipe import InputSplit
 
 FEATURES = datasets.Features(dict.fromkeys(["messages", "tools"], datasets.List(datasets.Json())))
 ROWS = {

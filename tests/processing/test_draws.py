@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from turnloom._core.draws import key_of, permute, scramble
 from turnloom.processing.toolkit import Draws
-from turnloom.processing.toolkit.draws import key_of, permute, scramble
 from turnloom.processing.toolkit.negatives import Negatives
 
 

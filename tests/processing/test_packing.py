@@ -13,7 +13,7 @@ import turnloom
 from chat_templates import source_of, tokenizer_for
 from support import CHAT_TOKENIZER, numbered_talks, read_output, sample
 from trainers import arguments
-from turnloom._pipeline.packing import pack
+from turnloom._engine.packing import pack
 
 SETTINGS = {"tokenizer": CHAT_TOKENIZER, "max_length": 256, "train_on": "all"}
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}

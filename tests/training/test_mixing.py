@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import turnloom
 from support import files_of, number_in, numbered_talks, read_output, rows_of, sample, talk, unpadded
-from turnloom._pipeline.mixture import Mixing
+from turnloom._engine.mixture import Mixing
 
 SMALL, LARGE = range(7), range(100, 130)
 
@@ -92,7 +92,7 @@ def test_candidates_stay_together_and_come_from_their_own_source(sources, toy):
 
 def test_another_weight_tokenizes_nothing_and_refuses_the_old_state(sources, recipe, monkeypatch):
     state = turnloom.stream(turnloom.mix(sources, {"small": 1, "large": 1}), recipe, batch_size=4).state_dict()
-    monkeypatch.setattr("turnloom._pipeline.encoding._write_cache", None)
+    monkeypatch.setattr("turnloom._engine.encoding._write_cache", None)
     turnloom.stream(turnloom.mix(sources, {"small": 2, "large": 2}), recipe, batch_size=4).load_state_dict(state)
     other = turnloom.stream(turnloom.mix(sources, {"small": 1, "large": 2}), recipe, batch_size=4)
     with pytest.raises(turnloom.StateError, match="weights"):

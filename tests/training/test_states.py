@@ -3,7 +3,7 @@
 import pytest
 
 import turnloom
-from turnloom.builders._shared.chats import rows as chat_rows
+from turnloom.processing.messages.rows import RowMaker
 
 CHAT = "id,user,text,reply_to\n1,ann,a,\n2,bob,b,1\n3,cy,c,1\n4,ann,d,2\n"
 
@@ -44,8 +44,8 @@ def test_other_files_are_refused_in_any_release(release, opened, state):
 
 
 def test_a_release_that_reads_the_same_files_otherwise_starts_the_epoch_again(opened, state, monkeypatch, caplog):
-    row = chat_rows.ChatRows._row
-    monkeypatch.setattr(chat_rows.ChatRows, "_row", lambda *given: row(*given) | {"speakers": [1] * len(given[1])})
+    cast = RowMaker.cast
+    monkeypatch.setattr(RowMaker, "cast", lambda *given: cast(*given)._replace(speakers=cast(*given).speakers + 1))
     assert rest(opened(cache="second"), state | {"release": "earlier"}) == (3, 3)
     assert "Epoch 3 starts again" in caplog.text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from turnloom._core.options import option
-from turnloom.processing.toolkit.recipe import Recipe, Resource
+from turnloom._core.recipe import Recipe, Resource
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.resource import TokenizerResource
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer

@@ -7,7 +7,7 @@ from typing import Any
 import xxhash
 
 from turnloom._core.hashing import digest
-from turnloom.processing.toolkit.recipe import SideFiles
+from turnloom._core.recipe import SideFiles
 from turnloom.processing.toolkit.tokenizing.tokenizer import INPUT_NAMES, Tokenizer
 
 

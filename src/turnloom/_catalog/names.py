@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from turnloom._pipeline.mixture import Mixture
+from turnloom._engine.mixture import Mixture
 from turnloom.builders import _CORPORA, Corpus
 from turnloom.errors import SettingsError
 from turnloom.processing import _RECIPES, Recipe

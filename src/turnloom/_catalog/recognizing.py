@@ -6,7 +6,7 @@ from pathlib import Path
 from turnloom._io.files import File
 from turnloom._io.finding import find, is_clutter
 from turnloom.builders import _CORPORA
-from turnloom.builders._shared.lookalikes import lookalikes
+from turnloom.builders._base.signatures import lookalikes
 from turnloom.errors import InputError
 
 _SUFFIXES = {""} | {Path(f"a{suffix}").suffix for builder in _CORPORA.values() for suffix in builder.suffixes}

@@ -13,6 +13,8 @@ from typing import Any
 import datasets
 from datasets.data_files import DataFilesDict, get_data_patterns
 
+from turnloom._catalog.loading import builder_of
+from turnloom._core.threads import Workers, thread_count
 from turnloom.builders import _CORPORA, Corpus
 from turnloom.errors import SettingsError, TurnloomError
 
@@ -53,7 +55,9 @@ def _opener(builder: type[Corpus], variant: str | None) -> type:
             # A corpus knows which files of a folder are its own better than the patterns of `datasets` do.
             is_folder = data_dir is not None and data_files == _listed(data_dir)
             files = {"data_dir": data_dir} if is_folder else {"data_files": data_files}
-            return builder(config_name=config_name or variant, **files, **arguments)
+            return builder_of(
+                builder, Workers(thread_count(None)), config_name=config_name or variant, **files, **arguments
+            )
 
     return Opener
 

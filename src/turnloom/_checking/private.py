@@ -9,17 +9,7 @@ import pyarrow.compute as pc
 from turnloom._checking.findings import PLACE
 from turnloom._core.json_columns import stored_schema
 from turnloom._core.ragged import Array, is_list, is_text, numbers, one_chunk
-from turnloom.builders._shared.chats import secrets
-from turnloom.builders._shared.chats.cleaning import has_email
-from turnloom.builders._shared.chats.redacting import finder
-
-# What a text must have to be worth a search in Python, which is far slower.
-_SIGNS = {
-    "email": r"\S@\S",
-    "phone": r"(?:\pN\PN{0,3}){7}",
-    "card": r"\d{4}[ -]?\d{4}",
-    "secret": secrets.SIGN,
-}
+from turnloom.processing.messages.redact import finder, may_hold
 
 
 def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str, Array]:
@@ -29,10 +19,10 @@ def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str,
     leaves = [leaf for column in columns for leaf in _texts_in(column, np.arange(len(batch)))]
     coded = pa.concat_arrays([texts for texts, _ in leaves] or [pa.array([], pa.large_string())]).dictionary_encode()
     rows, found = np.concatenate([rows for _, rows in leaves] or [np.zeros(0, np.int64)]), {}
-    for kind, sign in _SIGNS.items():
-        holds = numbers(pc.match_substring_regex(coded.dictionary, sign)).copy()
+    for kind in ("email", "phone", "card", "secret"):
+        holds = may_hold(coded.dictionary, [kind]).copy()
         suspects = coded.dictionary.filter(holds).to_pylist()
-        holds[holds] = [has_email(text) if kind == "email" else any(finder(kind, regions)(text)) for text in suspects]
+        holds[holds] = [any(finder(kind, regions)(text)) for text in suspects]
         found[kind] = np.unique(rows[holds[numbers(coded.indices)]])
     return found
 

@@ -6,12 +6,12 @@ from typing import Any
 from turnloom._checking.findings import LEAKAGE
 from turnloom._checking.tensors import TensorCheck, baselines
 from turnloom._checking.texts import TextCheck, known_turns
-from turnloom._pipeline.inspecting import check_kind
-from turnloom._pipeline.mixture import Mixture
-from turnloom._pipeline.sources import Sources, sources_of, split_names
-from turnloom._pipeline.splits import Data, check_has_split, named_splits, naming
-from turnloom.processing.toolkit.inputs import Rows
-from turnloom.processing.toolkit.recipe import Recipe
+from turnloom._core.inputs import Rows
+from turnloom._core.recipe import Recipe
+from turnloom._engine.inspecting import check_kind
+from turnloom._engine.mixture import Mixture
+from turnloom._engine.sources import Sources, sources_of, split_names
+from turnloom._engine.splits import Data, check_has_split, named_splits, naming
 
 
 def check(data: Data | Mixture, recipe: Recipe | None = None) -> dict[str, Any]:

@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from turnloom._checking import findings
 from turnloom._checking.findings import EXAMPLES, Finding
+from turnloom._core.baselines import Rule
 from turnloom._core.columns import Batch
 from turnloom._core.counts import Counts, Kind, counted, objective_of, skipped, unknown_among
+from turnloom._core.inputs import batches
 from turnloom._core.ragged import Array
-from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.encoding import encode_batch, encode_split, vocabulary_flag, without_counts
-from turnloom._pipeline.splits import Split
-from turnloom._pipeline.windows import on_disk
-from turnloom.processing.toolkit.inputs import batches
-from turnloom.processing.toolkit.rules import Rule
+from turnloom._engine.encoded import EncodedSplit
+from turnloom._engine.encoding import encode_batch, encode_split, vocabulary_flag, without_counts
+from turnloom._engine.splits import Split
+from turnloom._engine.windows import on_disk
 
 _RULED_ROWS = 100_000
 _BATCH_ROWS = 1024

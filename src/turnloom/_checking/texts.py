@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from turnloom._cache.provenance import Provenance
 from turnloom._checking.findings import EXAMPLES, LEAKAGE, NO_LINK, NO_LINKS_AT_ALL, PRIVATE, REPEATS, Finding, Trouble
 from turnloom._checking.private import rows_with_private_text
-from turnloom._checking.turns import TurnHashes, numbered_batches
+from turnloom._core.draws import combine, hash_rows
+from turnloom._core.inputs import Rows, is_given
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, one_chunk
-from turnloom._io.provenance import Provenance
-from turnloom.processing.toolkit.draws import combine, hash_rows
-from turnloom.processing.toolkit.inputs import Rows, is_given
+from turnloom.processing.conversations.turn_hashes import TurnHashes, numbered_batches
 
 
 class TextCheck:

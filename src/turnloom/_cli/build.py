@@ -10,12 +10,12 @@ import click
 
 from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._cli.terminal import summarize
+from turnloom._engine.settings import load_resources
 from turnloom._formats import NAMES, format_named
 from turnloom._output.build import build
 from turnloom._output.folder import Folder
 from turnloom._output.manifest import Manifest
 from turnloom._output.workspace import check_free
-from turnloom._pipeline.settings import load_resources
 from turnloom.errors import SettingsError
 from turnloom.processing import Recipe
 

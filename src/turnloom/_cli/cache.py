@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
+from turnloom._cache.entries import Entry, entries, prune
 from turnloom._cli.terminal import say
-from turnloom._io.cache import Entry, entries, prune
 from turnloom._io.storage import cache_root
 
 _DAY = 24 * 60 * 60

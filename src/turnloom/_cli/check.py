@@ -7,8 +7,8 @@ import click
 from turnloom._checking.report import report_on
 from turnloom._cli.build import ignored_output_params
 from turnloom._cli.recipes import Invocation, RecipeGroup
-from turnloom._pipeline.settings import load_resources
-from turnloom._pipeline.sources import sources_of
+from turnloom._engine.settings import load_resources
+from turnloom._engine.sources import sources_of
 from turnloom._viewer.terminal import print_report
 
 

@@ -16,7 +16,7 @@ from turnloom._cli.flags import flag_of, other_options, typed
 from turnloom._core.options import flag, options_of
 from turnloom._samples import sample_folder
 from turnloom.builders import Corpus
-from turnloom.builders._shared.inputs import data_files_of
+from turnloom.builders._base.inputs import data_files_of
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Recipe
 

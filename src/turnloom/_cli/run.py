@@ -16,8 +16,8 @@ from turnloom._jobs.job import Job
 from turnloom._jobs.manifests import differences, job_of
 from turnloom._jobs.reading import Fragment
 from turnloom._jobs.trust import check_are_its_files
+from turnloom._output.input_paths import recall
 from turnloom._output.manifest import Manifest, Output
-from turnloom._output.whereabouts import recall
 from turnloom.errors import InputError, SettingsError, TokenizerError
 
 

@@ -12,11 +12,11 @@ from turnloom._checking.report import report_on
 from turnloom._cli.build import ignored_output_params
 from turnloom._cli.recipes import Invocation, RecipeGroup
 from turnloom._cli.terminal import say
+from turnloom._engine.settings import load_resources
+from turnloom._engine.sources import sources_of, split_names
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.permissions import create_empty, openness
 from turnloom._output.manifest import Output
-from turnloom._pipeline.settings import load_resources
-from turnloom._pipeline.sources import sources_of, split_names
 from turnloom._viewer.page import render_page
 from turnloom._viewer.preview import Preview, preview_output, preview_recipe
 from turnloom._viewer.terminal import print_preview

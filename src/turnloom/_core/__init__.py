@@ -1,1 +1,1 @@
-"""What every layer uses: ragged arrays, columns, counts, options, hashes and kernels."""
+"""What every layer uses: the tables' schemas, `Recipe`, draws, ragged arrays, counts, options and kernels."""

@@ -74,6 +74,11 @@ class Counts(Counter[str]):
     def from_manifest(cls, split: Mapping[str, Any]) -> "Counts":
         return cls({f"{kind}:{reason}": number for kind in Kind for reason, number in split[kind].items()})
 
+    def add(self, name: str, number: Any) -> None:
+        """A count of 0 is not listed."""
+        if number:
+            self[name] += int(number)
+
     def of(self, kind: Kind) -> dict[str, int]:
         """By reason, in order. A loss that never happened is left out."""
         return {

@@ -53,6 +53,10 @@ def _contents(path: str, array: pa.Array) -> Iterator[tuple[str, Any]]:
         text = bytes_of(array)
         yield f"{path}#", text.lengths
         yield path, text.values
+    elif pa.types.is_timestamp(array.type):
+        yield from _contents(f"{path}:{array.type}", array.cast(pa.int64()))
+    elif pa.types.is_boolean(array.type):
+        yield path, array.fill_null(False).to_numpy(zero_copy_only=False)
     elif pa.types.is_integer(array.type):
         yield path, array.fill_null(0).to_numpy().astype(np.int64)
     elif pa.types.is_floating(array.type):

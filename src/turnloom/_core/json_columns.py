@@ -7,14 +7,16 @@ Arrow makes no nested extension type from Python's values. And `datasets` decode
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
 import datasets
 import pyarrow as pa
 
-from turnloom._core.ragged import is_list
+from turnloom._core.arrow import replaced
+from turnloom._core.ragged import Array, is_list
+from turnloom._core.roles import json_text
 
 _MAY_BE_MISREAD = re.compile(r"[ \[]-?(?:\d+[.e]|\d{19})")
 _TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(?P<float>\d+[.e][\d.e+-]+)|(?P<large>\d{19,})')
@@ -46,6 +48,27 @@ def decoded(value: Any, kind: pa.DataType) -> Any:
     if pa.types.is_struct(kind):
         return {field.name: decoded(value[field.name], field.type) for field in kind}
     return [decoded(item, kind.value_type) for item in value] if is_list(kind) else value
+
+
+def with_changed_strings(
+    texts: pa.Array, are_suspects: Callable[[pa.Array], Array], change: Callable[[str, str], str]
+) -> pa.Array:
+    """Of plain texts, or of JSON, whose keys and numbers stay. `change` gets a string, and its key or ""."""
+    if not isinstance(texts.type, pa.JsonType):
+        return replaced(texts, are_suspects(texts), lambda text: change(text, ""))
+
+    def walk(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: walk(own, name) for name, own in value.items()}
+        if isinstance(value, list):
+            return [walk(own, key) for own in value]
+        return change(value, key) if isinstance(value, str) else value
+
+    def in_json(text: str) -> str:
+        result = walk(value := json.loads(text), "")
+        return text if result == value else safely_spelled(json_text(result))
+
+    return replaced(texts.storage, are_suspects(texts.storage), in_json).cast(texts.type)
 
 
 def safely_spelled(text: str) -> str:

@@ -14,10 +14,11 @@ _AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
 
 
 class Workers(NamedTuple):
-    """The last two arguments of `map_ahead`."""
+    """`threads` or an `executor` share out the parts of a file, and `processes` a split's files."""
 
     threads: int = 1
     executor: Executor | None = None
+    processes: int | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Workers, ()  # a worker has none of its own

@@ -1,1 +1,1 @@
-"""Finding, opening and decoding files; the cache; where rows came from."""
+"""Finding, opening and decoding files, on disk or at an address."""

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from turnloom._catalog.loading import load_dataset
 from turnloom._catalog.names import RECIPES, corpus_named
 from turnloom._core.options import Option, options_of
+from turnloom._engine.mixture import mix
+from turnloom._engine.splits import naming
 from turnloom._formats import NAMES
 from turnloom._jobs.reading import Fragment
-from turnloom._pipeline.mixture import mix
-from turnloom._pipeline.splits import naming
-from turnloom.builders._shared.inputs import data_files_of
+from turnloom.builders._base.inputs import data_files_of
 from turnloom.errors import SettingsError
 from turnloom.processing import Recipe
 

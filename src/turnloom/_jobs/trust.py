@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from turnloom._core.hashing import stream_digest
+from turnloom._engine.settings import load_resources, settings_of
 from turnloom._output.manifest import Manifest
-from turnloom._pipeline.settings import load_resources, settings_of
 from turnloom.errors import OutputError, SettingsError
 from turnloom.processing import Recipe
 

@@ -9,26 +9,26 @@ from typing import Any
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import check_count
+from turnloom._core.recipe import Recipe, SideFiles
 from turnloom._core.threads import thread_count
+from turnloom._engine.mixture import Mixture
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.settings import side_files
+from turnloom._engine.sources import Sources, sources_of
+from turnloom._engine.splits import Data, Split
+from turnloom._engine.windows import on_disk
 from turnloom._formats import format_named
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom._output.card import local_card
 from turnloom._output.describing import describe_build
 from turnloom._output.folder import Folder
+from turnloom._output.input_paths import remember
 from turnloom._output.manifest import CARD, SKIPPED, Manifest, Output
 from turnloom._output.running import write_shards
 from turnloom._output.shards import SplitPlan
-from turnloom._output.whereabouts import remember
 from turnloom._output.workspace import check_free, write_output
-from turnloom._pipeline.mixture import Mixture
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.settings import side_files
-from turnloom._pipeline.sources import Sources, sources_of
-from turnloom._pipeline.splits import Data, Split
-from turnloom._pipeline.windows import on_disk
 from turnloom.errors import InputError, OutputError
-from turnloom.processing.toolkit.recipe import Recipe, SideFiles
 
 _WRITING_CODE = ("_formats", "_output")
 

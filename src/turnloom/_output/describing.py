@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from turnloom._core.counts import Counts, Kind
+from turnloom._engine.settings import settings_of
+from turnloom._engine.sources import Sources
+from turnloom._engine.splits import Split
 from turnloom._formats import FORMATS
 from turnloom._output.manifest import FORMAT_VERSION, Manifest, column_entries
 from turnloom._output.restoring import row_structure
 from turnloom._output.running import Receipt
 from turnloom._output.shards import Encoded, SplitPlan
-from turnloom._pipeline.settings import settings_of
-from turnloom._pipeline.sources import Sources
-from turnloom._pipeline.splits import Split
 
 
 def describe_build(splits: Sequence[Sources], plans: Sequence[SplitPlan], receipts: Mapping[str, Receipt]) -> Manifest:

@@ -15,8 +15,8 @@ from typing import IO, Any, cast
 import fsspec
 import xxhash
 
+from turnloom._cache.damage import keep_if
 from turnloom._core.hashing import stream_digest
-from turnloom._io.damage import keep_if
 from turnloom._io.own_files import WORK
 from turnloom._io.permissions import OPEN, create_empty
 from turnloom._io.storage import PathLike, StorageOptions, filesystem, is_remote, replacing

@@ -15,15 +15,15 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.draws import key_of, permute
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.json_columns import stored_schema
-from turnloom._pipeline.encoding import drops_message_marks
-from turnloom._pipeline.sources import Sources
-from turnloom._pipeline.splits import Split
+from turnloom._core.recipe import Recipe
+from turnloom._engine.encoding import drops_message_marks
+from turnloom._engine.message_marks import without_message_marks
+from turnloom._engine.sources import Sources
+from turnloom._engine.splits import Split
 from turnloom.processing import _RECIPES, Chat
-from turnloom.processing._shared.message_marks import without_message_marks
-from turnloom.processing.toolkit.draws import key_of, permute
-from turnloom.processing.toolkit.recipe import Recipe
 
 # Format 1 had these in the place of `original`. Each is with the value that switched its quirk off.
 _SWITCHES = {

@@ -8,10 +8,10 @@ from typing import Any
 import datasets
 
 from turnloom._core.columns import Column
+from turnloom._core.recipe import InputSplit, Recipe
+from turnloom._engine.settings import bind
 from turnloom._output.manifest import Output
-from turnloom._pipeline.settings import bind
 from turnloom.processing import _RECIPES
-from turnloom.processing.toolkit.recipe import InputSplit, Recipe
 
 
 def recipe_of(output: Output, split: str, scratch: Path) -> Recipe | None:

@@ -11,10 +11,10 @@ import tokenizers
 from turnloom._core.columns import Batch, Column, batch_rows
 from turnloom._core.ragged import Ragged
 from turnloom._output.manifest import Output
-from turnloom.builders._shared.chats.redacting import finder
-from turnloom.builders._shared.chats.secrets import secrets_in
 from turnloom.errors import OutputError
 from turnloom.processing._shared.word_recipe import VOCABULARY_FILE
+from turnloom.processing.messages.redact import finder
+from turnloom.processing.messages.secrets import secrets_in
 
 _Decoder: TypeAlias = Callable[[list[list[int]]], list[str]]
 

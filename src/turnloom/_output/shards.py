@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
+from turnloom._cache.leases import hold
 from turnloom._core.counts import Counts
 from turnloom._core.ragged import Array
+from turnloom._core.recipe import Recipe
 from turnloom._core.threads import map_ahead
+from turnloom._engine.encoded import EncodedSplit
+from turnloom._engine.mixture import Mixing
+from turnloom._engine.rows import OrderedRows
 from turnloom._formats.base import Format
-from turnloom._io.leases import hold
 from turnloom._io.own_files import WORK
 from turnloom._io.storage import cache_root
 from turnloom._output.folder import Folder
-from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.mixture import Mixing
-from turnloom._pipeline.rows import OrderedRows
-from turnloom.processing.toolkit.recipe import Recipe
 
 Progress = Callable[[int], object]
 

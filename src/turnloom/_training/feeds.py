@@ -10,19 +10,19 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
+from turnloom._core.draws import key_of, permute
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array
-from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.encoding import warn_of
-from turnloom._pipeline.mixture import SOURCE_INDEX
-from turnloom._pipeline.packing import packs_of
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.settings import lasting_settings
-from turnloom._pipeline.sharding import Shards
-from turnloom._pipeline.sources import Sources
-from turnloom._pipeline.windows import Windows
-from turnloom.processing.toolkit.draws import key_of, permute
+from turnloom._engine.encoded import EncodedSplit
+from turnloom._engine.encoding import warn_of
+from turnloom._engine.mixture import SOURCE_INDEX
+from turnloom._engine.packing import packs_of
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.settings import lasting_settings
+from turnloom._engine.sharding import Shards
+from turnloom._engine.sources import Sources
+from turnloom._engine.windows import Windows
 
 _HEAD_ROWS = 256
 

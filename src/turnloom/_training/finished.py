@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnloom._core.columns import Batch, batch_rows, gathered, stacked, taken, tensor_columns
+from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, offsets_of, run_starts
@@ -16,7 +17,6 @@ from turnloom._formats.base import StoredBlock
 from turnloom._output.manifest import Output
 from turnloom._training.feeds import Block, Feed, Place
 from turnloom._training.grouping import shuffled_runs
-from turnloom.processing.toolkit.draws import key_of
 
 # The size of a default shard. The order depends on it, so it is part of the format of saved states.
 BUFFER_BYTES = 256 << 20

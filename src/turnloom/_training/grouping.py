@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from turnloom._core.draws import permute
 from turnloom._core.ragged import Array, offsets_of, run_starts, spans
-from turnloom.processing.toolkit.draws import permute
 
 
 def grouped(lengths: Array, units: Array | None, batch_size: int, key: np.uint64 | None) -> Array:

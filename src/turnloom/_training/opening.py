@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from turnloom._core.columns import tensor_columns
 from turnloom._core.options import check_count
+from turnloom._core.recipe import Recipe
+from turnloom._engine.mixture import SOURCE_INDEX, Mixture
+from turnloom._engine.settings import warn_of_settings
+from turnloom._engine.sources import sources_of, split_names
+from turnloom._engine.splits import Data
 from turnloom._formats.torch import require_torch
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom._output.manifest import Output
-from turnloom._pipeline.mixture import SOURCE_INDEX, Mixture
-from turnloom._pipeline.settings import warn_of_settings
-from turnloom._pipeline.sources import sources_of, split_names
-from turnloom._pipeline.splits import Data
 from turnloom._training.feeds import CachedFeed, Feed, RawFeed
 from turnloom._training.finished import FinishedFeed
 from turnloom._training.lanes import LanesFeed
@@ -21,7 +22,6 @@ from turnloom._training.ranks import Sharing
 from turnloom._training.steps import Slicing
 from turnloom._training.stream import Stream
 from turnloom.errors import SettingsError
-from turnloom.processing.toolkit.recipe import Recipe
 
 _log = logging.getLogger("turnloom")
 _ONLY_TEXT = "These rows are only text, so there are no tensors to stream. Use turnloom.prepare."

@@ -10,7 +10,7 @@ from turnloom._training.steps import Position, Slicing
 from turnloom.errors import StateError
 
 _VERSION = 2
-_ROW_MAKING_CODE = ("_core", "_io", "builders", "processing", "_pipeline")
+_ROW_MAKING_CODE = ("_core", "_io", "builders", "processing", "_engine", "_catalog")
 _SAME_AGAIN = "Use the same again, or start a new run."
 
 

@@ -4,9 +4,9 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from turnloom._cache.leases import hold
 from turnloom._core.columns import Column, fixed_dimensions, model_dtype
 from turnloom._core.hashing import digest
-from turnloom._io.leases import hold
 from turnloom._io.storage import PathLike, StorageOptions, cache_root
 from turnloom._output.manifest import Output, reaching
 from turnloom.errors import SettingsError

@@ -6,11 +6,11 @@ import os
 from rich.console import Console
 
 from turnloom._core.options import check_count
+from turnloom._engine.mixture import Mixture
+from turnloom._engine.sources import sources_of, split_names
+from turnloom._engine.splits import Data
 from turnloom._io.storage import PathLike
 from turnloom._output.manifest import Output
-from turnloom._pipeline.mixture import Mixture
-from turnloom._pipeline.sources import sources_of, split_names
-from turnloom._pipeline.splits import Data
 from turnloom._viewer.page import render_page
 from turnloom._viewer.preview import Preview, preview_output, preview_recipe
 from turnloom._viewer.terminal import print_preview

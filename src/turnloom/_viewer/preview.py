@@ -13,11 +13,11 @@ import numpy as np
 from turnloom._core.columns import Batch, Column, batch_rows, features_of, to_table
 from turnloom._core.counts import Counts
 from turnloom._core.description import Description
+from turnloom._engine.mixture import SOURCE_INDEX
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.sources import Sources
 from turnloom._output.manifest import Output
 from turnloom._output.restoring import recipe_of
-from turnloom._pipeline.mixture import SOURCE_INDEX
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.sources import Sources
 from turnloom.errors import InputError
 from turnloom.processing import Recipe
 

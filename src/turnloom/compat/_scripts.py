@@ -17,15 +17,15 @@ import pyarrow as pa
 from turnloom._catalog.loading import load_dataset
 from turnloom._core.ragged import Ragged, unnest
 from turnloom._core.threads import thread_count
+from turnloom._engine.encoding import encode_split, warn_of
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.settings import load_resources
+from turnloom._engine.sources import Sources
+from turnloom._engine.splits import Split, splits_of
 from turnloom._formats.tfrecord import TfRecord
 from turnloom._io.permissions import create_empty
 from turnloom._io.storage import replacing
 from turnloom._output.shards import SplitPlan, write_rows
-from turnloom._pipeline.encoding import encode_split, warn_of
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.settings import load_resources
-from turnloom._pipeline.sources import Sources
-from turnloom._pipeline.splits import Split, splits_of
 from turnloom.compat import _pickles
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Dam, Glue, Ioi, MpcBert

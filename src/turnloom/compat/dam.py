@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.ragged import Array
-from turnloom._pipeline.encoded import EncodedSplit
-from turnloom._pipeline.encoding import encode_batch
+from turnloom._engine.encoded import EncodedSplit
+from turnloom._engine.encoding import encode_batch
 from turnloom.builders.dam_ids import _split_turns
 from turnloom.processing import Dam
 

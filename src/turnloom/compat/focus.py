@@ -9,9 +9,9 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from turnloom._catalog.loading import load_dataset
 from turnloom._core.columns import padded
-from turnloom._pipeline.encoding import encode_split, warn_of
-from turnloom._pipeline.rows import OrderedRows
-from turnloom._pipeline.splits import splits_of
+from turnloom._engine.encoding import encode_split, warn_of
+from turnloom._engine.rows import OrderedRows
+from turnloom._engine.splits import splits_of
 from turnloom.errors import SettingsError
 from turnloom.processing import FocusBart, FocusGpt2
 from turnloom.processing.focus.recipe import PAD_TOKEN, SPECIAL_TOKENS, FocusRecipe

@@ -6,7 +6,7 @@ import json
 import tempfile
 
 import turnloom
-from turnloom._io.provenance import Provenance
+from turnloom._cache.provenance import Provenance
 
 # Speaker, text and the position of the parent.
 TALK = [("kim", "is the café open?", None), ("lee", "until six", 0), ("ravi", 'no, it is "shut"', 0)]

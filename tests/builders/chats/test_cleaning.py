@@ -1,23 +1,31 @@
 """Names leave the texts, and ordinary words stay."""
 
-from collections import Counter
-
+import pyarrow as pa
 import pytest
 
 import turnloom
 from support import write_json_lines
-from turnloom._io.provenance import Provenance
-from turnloom.builders._shared.chats.cleaning import Cleaner
-from turnloom.builders._shared.chats.message import ChatLog, Message
-from turnloom.builders._shared.chats.names import People
+from turnloom._cache.provenance import Provenance
+from turnloom._core.counts import Counts
+from turnloom.builders._base import chat_log
+from turnloom.processing.messages import clean as cleaning
+from turnloom.processing.messages.pipeline import linked
+from turnloom.processing.messages.redact import redacted
+from turnloom.processing.messages.roster import Roster
 
 PEOPLE = ["kim", "Ana Silva", "zed_42", "[ox]", "well", "will", "10", "http", "C", "don", "grub", "张三"]
 PEOPLE += ["The Best", "Drop", "Flurry", "Silver Lining"]
 
 
 def clean(text, hides=False, answered=None):
-    chat = ChatLog([Message(who, who, "hm", None, 1) for who in PEOPLE] + [Message("x", "kim", text, None, 1)])
-    return Cleaner(People(chat), ("url", "email") * hides, Counter()).clean(text, answered)
+    """By the steps over a table, whose quick test of which texts may hold a name must miss none."""
+    speakers, counts = [*PEOPLE, "kim"], Counts()
+    parents = [None] * len(PEOPLE) + [answered]
+    texts = chat_log.texts(["hm"] * len(PEOPLE) + [text])
+    table = pa.table({"chat": [0] * len(speakers), "id": [*PEOPLE, "x"], "speaker": speakers, "text": texts})
+    messages = linked(table.append_column("parent", pa.array(parents, pa.string())), counts)
+    row = cleaning.clean(messages, Roster(messages), counts).to_pylist()[-1]
+    return redacted(row["text"], ("url", "email") * hides, (), counts), tuple(row["mentions"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from turnloom.builders import _CORPORA
-from turnloom.builders._shared.cards import describe
+from turnloom.builders._base.cards import describe
 from turnloom.errors import InputError
 
 from .fixtures import JSON_CORPORA, TALK, as_lines, irc_texts, read, records, stream, without_source, write, write_irc

@@ -10,8 +10,8 @@ import pytest
 
 from turnloom._catalog.recognizing import corpus_of
 from turnloom._io.files import File
-from turnloom.builders._shared.chats.times import as_time
-from turnloom.builders._shared.chats.values import as_id
+from turnloom.builders._readers.chat_values import as_id
+from turnloom.builders._readers.times import as_time
 from turnloom.errors import InputError, RecordError
 
 from .fixtures import TALK, as_csv, as_lines, column, read, stream, table, without_source, write

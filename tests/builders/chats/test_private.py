@@ -7,7 +7,7 @@ import pytest
 
 import turnloom
 from support import files_of
-from turnloom.builders._shared.chats.redacting import redacted
+from turnloom.processing.messages.redact import redacted
 
 from .fixtures import JSON_CORPORA, as_csv, as_lines, records, stream, table, write
 

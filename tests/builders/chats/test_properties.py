@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from turnloom._cache.reports import Tally
 from turnloom._io.files import File, plain_path
-from turnloom._io.reports import Tally
 from turnloom.builders import _CORPORA
-from turnloom.builders._shared.reader import FileGroup
+from turnloom.builders._readers.reader import FileGroup
 from turnloom.errors import TurnloomError
 
 from .fixtures import TALK, as_csv, as_lines, assert_accounted_for, records, table, without_source, write

@@ -3,8 +3,8 @@
 import json
 
 import turnloom
+from turnloom._cache.provenance import Provenance
 from turnloom._core.counts import Kind
-from turnloom._io.provenance import Provenance
 
 from .fixtures import positions
 

@@ -100,7 +100,7 @@ def test_one_export_is_not_read_as_another(tmp_path, corpus, other):
 
 
 def test_a_hopeless_file_is_not_read_to_its_end(tmp_path, monkeypatch):
-    monkeypatch.setattr("turnloom.builders._shared.reader._HOPELESS", 5)
+    monkeypatch.setattr("turnloom.builders._readers.reader._HOPELESS", 5)
     with pytest.raises(InputError, match="None of the first 5 records"):
         stream("reddit", write(tmp_path / "x.json", "{}\n" * 9), on_error="skip")
 

@@ -3,19 +3,24 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import turnloom
+from turnloom._cache.provenance import Provenance
 from turnloom._core.options import options_of
-from turnloom._io.provenance import Provenance
 from turnloom.builders import MessagesBuilder
-from turnloom.builders._shared.chats.cutting import Trees
 from turnloom.errors import SettingsError
 from turnloom.processing import _RECIPES
+from turnloom.processing.messages.trees import Trees
 
 from .fixtures import TALK, as_csv, as_lines, assert_accounted_for, column, positions, read, stream, table, write
+
+
+def around(parents, reply, limit):
+    return Trees(np.array(parents), np.ones(len(parents), bool)).around(np.array([reply]), limit).values.tolist()
 
 
 def rows_of(tmp_path, talk, **options):
@@ -35,15 +40,14 @@ def rows_of(tmp_path, talk, **options):
     ],
 )
 def test_turns_around_the_last_reply(parents, limit, turns):
-    assert Trees(parents, [True] * len(parents)).around(len(parents) - 1, limit) == turns
+    assert around(parents, len(parents) - 1, limit) == turns
 
 
 @given(st.lists(st.integers(0, 99), min_size=1, max_size=30), st.integers(2, 9))
 def test_a_conversation_is_one_tree_and_as_full_as_can_be(draws, limit):
     parents = [-1] + [draw % (at + 1) for at, draw in enumerate(draws)]
-    trees = Trees(parents, [True] * len(parents))
     for reply in range(1, len(parents)):
-        turns = trees.around(reply, limit)
+        turns = around(parents, reply, limit)
         assert turns[-1] == reply
         assert len(turns) == min(limit, reply + 1)
         assert all(parents[at] in turns for at in turns[1:])
@@ -155,6 +159,4 @@ def test_a_long_thread(tmp_path, corpus, shape):
 @pytest.mark.parametrize("step", [0, 1])
 def test_a_thread_of_100_000_is_cut_to_the_end(step):
     parents = [-1] + [step * at for at in range(99_999)]
-    trees = Trees(parents, [True] * len(parents))
-    assert trees.around(99_999, 3) == [step * 99_997, 99_998, 99_999]
-    assert set(trees.roots) == {0}
+    assert around(parents, 99_999, 3) == [step * 99_997, 99_998, 99_999]

@@ -1,0 +1,237 @@
+"""The base of every corpus: what it says of one file format."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar
+
+import datasets
+import pyarrow as pa
+
+from turnloom._cache.provenance import Provenance
+from turnloom._cache.reports import Reports
+from turnloom._core.hashing import code_digest, digest, is_built_in
+from turnloom._core.options import flag, options_of
+from turnloom._core.tables import DIALOGUE
+from turnloom._io.files import File
+from turnloom._io.finding import split_by_name
+from turnloom._io.permissions import openness
+from turnloom._io.storage import PathLike, StorageOptions, cache_root, writing_cache
+from turnloom.builders._base.batches import completed, tables_of
+from turnloom.builders._base.builder import NumberedGroups, TableBuilder
+from turnloom.builders._base.cards import card_text, describe
+from turnloom.builders._base.inputs import BY_NAME, DataFiles, Finder, Request, as_arguments, input_files, requests_of
+from turnloom.builders._base.signatures import lookalike_hint, lookalikes
+from turnloom.builders._base.stray_digits import watching_for_digits
+from turnloom.builders._readers.config import CorpusConfig, step_options
+from turnloom.builders._readers.notes import log_notes
+from turnloom.builders._readers.reader import FileGroup, LineError, Reader
+from turnloom.builders._readers.tables import Layout, Quoting, TableRow, table_rows
+from turnloom.errors import InputError, SettingsError
+
+Example = dict[str, Any]
+
+_PARSING_CODE = ("_core", "_io", "builders", "processing.messages")
+
+
+class Corpus(TableBuilder):
+    """One file format, as a `datasets` builder. Subclass it, and pass the class to `turnloom.load_dataset`.
+
+    Attributes:
+        corpus: Its name, for the cache and the manifest.
+        columns: The features of the rows. The default is the core dialogue columns.
+        suffixes: Those of the files to take from a folder or an archive.
+        two_party: Two people take turns, so `read` leaves out `speakers`, `addressees` and `reply_to`.
+        download_hint: A sentence on how to get the files, for when none are given.
+        BUILDER_CONFIG_CLASS: A dataclass that extends `CorpusConfig` with options. `self.config` is its instance.
+
+    Example:
+        class Faq(turnloom.Corpus):
+            corpus, suffixes, two_party = "faq", (".csv",), True
+
+            def read(self, reader):
+                return reader.table(lambda row: {"utterances": [row["Q"], row["A"]]}, ["Q", "A"])
+    """
+
+    corpus: ClassVar[str]
+    columns: ClassVar[dict[str, Any]] = DIALOGUE
+    suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl", ".ndjson")
+    two_party: ClassVar[bool] = False
+    download_hint: ClassVar[str] = ""
+    BUILDER_CONFIG_CLASS: ClassVar[type[CorpusConfig]] = CorpusConfig
+
+    _variants: ClassVar[tuple[str, ...]] = ()  # what `name` may be
+    _needs_variant: ClassVar[bool] = False
+    _may_end_in_digits: ClassVar[bool] = False
+    _is_private: ClassVar[bool] = False  # somebody's own chats, and no published corpus
+
+    def __init__(
+        self,
+        *,
+        config_name: str | None = None,
+        data_files: DataFiles = None,
+        data_dir: PathLike | None = None,
+        cache_dir: PathLike | None = None,
+        storage_options: StorageOptions = None,
+        token: str | bool | None = None,
+        streaming: bool = False,
+        **options: Any,
+    ) -> None:
+        self._check_arguments(config_name, options)
+        self.config = self.BUILDER_CONFIG_CLASS(name=config_name or "default", **options)
+        names = [spec.name for spec in options_of(type(self.config))]
+        options = {name: getattr(self.config, name) for name in names if name not in step_options(type(self.config))}
+        if token is not None:
+            storage_options = {"hf": {"token": token}, **(storage_options or {})}
+        cache, requests = cache_root(cache_dir), requests_of(data_files, data_dir)
+        self._published = not requests
+        self._splits = self._find(requests, storage_options, cache, streaming)
+        inputs = input_files(self._splits, self._public_name, hashed=not streaming)
+        paths = {split: [file.name for file in files] for split, files in self._splits.items()}
+        key = digest(inputs, paths, options, streaming, card_text(self.corpus), code_digest(_PARSING_CODE, type(self)))
+        groups = {split: self._groups(files) for split, files in self._splits.items()}
+        request = {
+            "corpus": "/".join(filter(None, [f"{type(self).__module__}:{type(self).__qualname__}", config_name])),
+            "data": as_arguments(requests, self._splits),
+        }
+        allowed = openness(file.address for file in inputs)
+        provenance = Provenance(
+            options=options, inputs=inputs, cache=cache, request=request, openness=allowed, is_private=self._is_private
+        )
+        with writing_cache(cache):
+            super().__init__(self.corpus, config_name, groups, options, provenance, key)
+
+    def read(self, reader: Reader) -> Iterator[Example]:
+        """Yield the rows of one file, as dicts with the keys of `columns`.
+
+        Args:
+            reader: The file. `id` and `source` may be left out of a row: they default to its number and its line.
+        """
+        raise NotImplementedError
+
+    # Steps that a corpus with an unusual layout overrides.
+
+    def _addresses(self) -> Sequence[str]:
+        """Where the publisher's files are downloaded from."""
+        return ()
+
+    def _select(self, files: list[File]) -> list[File]:
+        """The corpus's files among those of a folder or archive."""
+        return [file for file in files if file.path.name.lower().endswith(self.suffixes)]
+
+    def _split_of(self, path: PurePosixPath) -> str | None:
+        return split_by_name(path)
+
+    def _regroup(self, splits: dict[str, list[File]]) -> dict[str, list[File]]:
+        """The splits, where the user named none and one file feeds several."""
+        return splits
+
+    def _groups(self, files: list[File]) -> list[list[File]]:
+        """Files that must be read together. Each group is one shard of the stream."""
+        return [[file] for file in files]
+
+    def _read_group(self, group: FileGroup) -> Iterator[Example]:
+        for reader in group.readers():
+            for number, row in enumerate(self.read(reader)):
+                yield {"id": str(number), "source": reader.source, **row}
+
+    def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
+        """The rows of `_read_group` by a faster way, where the format has one."""
+        return self._record_tables(group)
+
+    def _review(self, group: FileGroup) -> None:
+        """Add notes on what the counts show, once a group is read as far as it will be."""
+
+    def _check_split(self, split: str, memory: dict[str, Any]) -> None:
+        """Raise an error for what shows only when all groups are read."""
+
+    def _columns(self) -> dict[str, Any]:
+        return self.columns
+
+    def _public_name(self, address: str, number: int) -> str:
+        """An input's address, less what must not reach a manifest."""
+        return address
+
+    # How those steps are put together.
+
+    def _find(
+        self, requests: list[Request], options: StorageOptions, cache: Path, streaming: bool
+    ) -> dict[str, list[File]]:
+        requests = requests or [Request(address, BY_NAME) for address in self._addresses()]
+        if not requests:
+            hint = f"{self.download_hint} Pass the files with --data.".lstrip()
+            raise SettingsError(f"{self._label} has no direct download. {hint}")
+        choices = (self._select, self._split_of, lambda file: lookalikes(file, self.config.encoding))
+        finder = Finder(self._label, *choices, options, cache, streaming, self._published)
+        found = finder.splits(requests)
+        self._other_files = len(finder.passed_over)
+        return found if any(request.split for request in requests) else self._regroup(found)
+
+    def _read_table(self, reader: Reader, parse: Callable[[TableRow], Any], layout: Layout) -> Iterator[Any]:
+        return reader.records(table_rows(reader.file, reader.encoding, layout, self._quoting), parse)
+
+    @property
+    def _quoting(self) -> Quoting:
+        """For a corpus with `--quoting`. In a publisher's own files, quotation marks are text."""
+        return "none" if self._published else self.config.quoting
+
+    def _first_file(self, split: str) -> str:
+        return self._splits[split][0].name
+
+    def _info(self) -> datasets.DatasetInfo:
+        return describe(self.corpus, datasets.Features(self._columns()))
+
+    def _record_tables(self, group: FileGroup, start: int = 0, stop: int | None = None) -> Iterator[pa.Table]:
+        def rows() -> Iterator[Example]:
+            for row in itertools.islice(self._read_group(group), start, stop):
+                yield row
+                group.tally.rows += 1
+
+        return tables_of(rows(), self.info.features.arrow_schema, self.two_party)
+
+    def _accepted(self, plain: pa.Table, group: FileGroup) -> pa.Table:
+        """Count the rows that Arrow read, and give them the columns of those that `read` yields."""
+        group.tally.rows += len(plain)
+        return completed(plain, self.info.features.arrow_schema, self.two_party)
+
+    def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
+        wanted, memory = self.config.limit, dict[str, Any]()
+        # A user's subclass may read otherwise, and a cluster's workers may not have its code.
+        may_cut = is_built_in(type(self)) and wanted is None and not reports.is_stream
+        for number, files in groups:
+            with reports.recording(split, number) as tally:
+                group = FileGroup(files, split, self.config, tally, memory)
+                try:
+                    tables = self._tables_in_parts(group) if may_cut else self._record_tables(group, stop=wanted)
+                    yield from watching_for_digits(tables, group) if self._may_end_in_digits else tables
+                    if not tally.rows and tally.first_rejected:
+                        raise InputError(f"{tally.first_rejected}. No other record could be read either.")
+                except InputError as error:
+                    # Where other records can be read, the file is not of another format.
+                    is_readable = tally.rows or isinstance(error, LineError)
+                    hint = "" if is_readable else lookalike_hint(files[0], self.config.encoding, self._label)
+                    raise InputError(f"{error}{hint}") from error.__cause__
+                self._review(group)
+            if reports.is_stream:
+                log_notes(tally.notes)
+            if reports.folder is None:
+                self._log_counts(split, tally.counts)
+            wanted = wanted and wanted - tally.rows
+        if wanted != 0:
+            self._check_split(split, memory)
+
+    @property
+    def _label(self) -> str:
+        return self.corpus if self.config.name == "default" else f"{self.corpus}/{self.config.name}"
+
+    def _check_arguments(self, name: str | None, options: dict[str, Any]) -> None:
+        for later in options.keys() & step_options(self.BUILDER_CONFIG_CLASS):
+            raise SettingsError(
+                f"{later} is for a step after reading. Pass it to turnloom.load_dataset or turnloom.cut."
+            )
+        if name not in self._variants and (name not in (None, "default") or self._needs_variant):
+            known = ", ".join(f"{self.corpus}/{variant}" for variant in self._variants) or self.corpus
+            raise SettingsError(f"{self.corpus}{f'/{name}' if name else ''} is not a corpus. Choose from {known}.")
+        names = [spec.name for spec in options_of(self.BUILDER_CONFIG_CLASS)]
+        for unknown in options.keys() - names:
+            raise SettingsError(f"{self.corpus} has no option {unknown} ({flag(unknown)}). It has {', '.join(names)}.")

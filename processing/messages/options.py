@@ -1,0 +1,64 @@
+"""The options of the steps."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from turnloom._core.options import check_options, option, repeated_option
+from turnloom._io.finding import SPLITS
+from turnloom.errors import SettingsError
+from turnloom.processing.messages.redact import check_regions
+
+
+@dataclass(kw_only=True)
+class StepOptions:
+    """Those of the steps that serve any table of text."""
+
+    redact: tuple[Literal["email", "url", "phone", "card", "ip", "secret", "none"], ...] = option(
+        (),
+        "Replace any of email, url, phone, card, ip and secret. Exports and tables of messages always lose email, "
+        "card and secret, unless none is among these. This is not anonymization.",
+    )
+    phone_regions: tuple[str, ...] = option(("US",), "The countries whose phone numbers are found with no + prefix.")
+    dedupe: bool = option(False, "Leave out each row that repeats an earlier one.")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.phone_regions != ("US",):
+            check_regions(self.phone_regions)
+
+    def redacted_kinds(self, is_private: bool) -> set[str]:
+        by_default = ("email", "card", "secret") if is_private and "none" not in self.redact else ()
+        return {*by_default, *self.redact} - {"none"}
+
+
+@dataclass(kw_only=True)
+class CutOptions(StepOptions):
+    max_turns: int = option(7, "Turns in a conversation that is cut from a chat.", minimum=2)
+    max_pause_minutes: float = option(30.0, "A longer pause ends a window of unlinked messages.", minimum=0)
+    split_fractions: tuple[float, ...] | None = option(
+        None, "Shares of the threads for train, validation and test, such as 0.9,0.05,0.05.", minimum=0, maximum=1
+    )
+    linked_only: bool = option(False, "Leave out the windows of unlinked messages, so that each row ends in a reply.")
+    assistant: tuple[str, ...] = repeated_option("Keep the replies of this person, by name, handle or id.")
+    drop_bots: bool = option(False, "Take no response from a bot.")
+    min_reply_words: int = option(0, "Take no response with fewer words.", minimum=0)
+    keep_columns: tuple[str, ...] = option((), "Columns of the messages to keep, with a value for each turn.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.assistant = tuple(map(str, self.assistant))
+        shares = self.split_fractions
+        if shares is not None and not (len(shares) in (2, 3) and math.isclose(sum(shares), 1, abs_tol=1e-6)):
+            raise SettingsError(
+                "split_fractions (--split-fractions) must be two or three shares that add up to 1, "
+                f"such as 0.9,0.05,0.05, not {','.join(map(str, shares))}."
+            )
+
+    @property
+    def pause_seconds(self) -> float:
+        return 60 * self.max_pause_minutes
+
+    def shares(self) -> dict[str, float]:
+        """The splits that get threads; empty without `split_fractions`."""
+        return {split: share for split, share in zip(SPLITS, self.split_fractions or (), strict=False) if share}

@@ -1,0 +1,126 @@
+"""The steps in their order: from messages as they were read to conversations."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnloom._core.arrow import flags, text_lengths, with_columns
+from turnloom._core.counts import Counts, counted, truncated
+from turnloom._core.ragged import Array, numbers, one_chunk
+from turnloom._core.tables import CUT, FORWARDED
+from turnloom.errors import InputError
+from turnloom.processing.conversations.dedupe import Repeats
+from turnloom.processing.messages.clean import clean, clean_sources
+from turnloom.processing.messages.cut import Cut
+from turnloom.processing.messages.link import RESOLVED, given_parents, link_mentions
+from turnloom.processing.messages.options import CutOptions
+from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
+from turnloom.processing.messages.redact import redact_texts
+from turnloom.processing.messages.responses import Assistants, join_bursts, objections
+from turnloom.processing.messages.roster import Roster
+from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
+
+_MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
+_OVERHANG = 999
+
+
+def settled(messages: pa.Table, counts: Counts) -> pa.Table:
+    """Completed messages in order and with no copies, each with its `position` and one `parent` that resolves.
+
+    `parents` lists the ids that each names. The chats that have `in_order` set keep the order that they have.
+    """
+    counts.add(MESSAGES_READ, len(messages))
+    if not (in_order := flags(messages["in_order"])).all():
+        order = by_time(messages, one_chunk(messages["parents"]))
+        messages = taken(messages, np.where(in_order, np.arange(len(messages)), order))
+    messages = with_positions(without_copies(messages, counts))
+    counts.add(counted("forwarded messages"), is_kind(messages, FORWARDED).sum())
+    parents = given_parents(messages, one_chunk(messages["parents"]), counts)
+    messages = with_columns(messages, parent=messages["id"].take(pa.array(parents, mask=parents < 0)))
+    return messages.drop_columns(["parents", "in_order"])
+
+
+def linked(messages: pa.Table, counts: Counts) -> pa.Table:
+    """Any table of whole chats, completed and in order, with `parent_row` from the ids in `parent`."""
+    messages = completed(messages)
+    if "position" in messages.column_names:
+        messages = taken(messages, _by_position(messages))
+    else:
+        unordered = np.zeros(len(messages), bool)
+        messages = settled(with_columns(messages, parents=as_lists(messages["parent"]), in_order=unordered), counts)
+    own = Counts()  # links fail here only where their parents were filtered out
+    parents = given_parents(messages, as_lists(messages["parent"]), own)
+    counts.update({name: number for name, number in own.items() if name != RESOLVED})
+    return with_columns(messages, parent_row=parents)
+
+
+class Cutter:
+    """Cuts the chats of one split. It remembers what `dedupe`, `assistant` and `limit` need of earlier ones."""
+
+    def __init__(self, options: CutOptions, split: str, is_private: bool, limit: int | None) -> None:
+        self._options, self._split, self._is_private, self._left = options, split, is_private, limit
+        self._repeats = Repeats(["utterances", "speakers"]) if options.dedupe else None
+        self.assistants = Assistants(options.assistant)
+
+    @property
+    def is_full(self) -> bool:
+        return self._left == 0
+
+    def tables(self, chats: Iterable[pa.Table], counts: Counts) -> Iterator[pa.Table]:
+        options = self._options
+        # With split_fractions, each split goes through all messages. What is in no thread is counted in the first.
+        shared = counts if next(iter(options.shares()), self._split) == self._split else Counts()
+        kept = [name for name in options.keep_columns if name not in CUT]
+        for messages in chats:
+            cut = Cut(self._turns(messages, shared), options, self._split)
+            cut.count_shared(shared)
+            for rows in cut.tables(kept, self._repeats, self._left, counts):
+                self._left = self._left and self._left - len(rows)
+                yield rows
+            if self.is_full:
+                return
+
+    def _turns(self, messages: pa.Table, counts: Counts) -> pa.Table:
+        options, messages = self._options, linked(messages, counts)
+        roster, messages = Roster(messages), with_columns(messages, raw_text=messages["text"])
+        is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
+        if "mentions" not in messages.column_names:  # or `turnloom.clean` has run
+            messages = clean(messages, roster, counts)
+        messages = clean_sources(messages, roster, self._is_private)
+        was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
+        messages = self._redact(messages, counts)
+        messages = link_mentions(messages)
+        messages = join_bursts(messages, is_assistant, options.pause_seconds, counts)
+        if (is_long := was_long | _are_longer(messages["text"], _MESSAGE_LIMIT)).any():
+            counts.add(truncated(f"messages over {_MESSAGE_LIMIT:,} characters"), is_long.sum())
+            messages = with_columns(messages, text=pc.utf8_slice_codeunits(messages["text"], 0, _MESSAGE_LIMIT))
+        return with_columns(messages, objection=objections(messages, roster, is_assistant, options))
+
+    def _redact(self, messages: pa.Table, counts: Counts) -> pa.Table:
+        """A long text is read a little past the limit. That end is dropped, with any number that the cut halved."""
+        texts, kinds = one_chunk(messages["text"]), self._options.redacted_kinds(self._is_private)
+        if (is_cut := _are_longer(texts, _MESSAGE_LIMIT + _OVERHANG)).any():
+            texts = pc.utf8_slice_codeunits(texts, 0, _MESSAGE_LIMIT + _OVERHANG)
+        texts = redact_texts(texts, kinds, self._options.phone_regions, counts)
+        if is_cut.any():
+            texts = pc.if_else(is_cut, pc.utf8_slice_codeunits(texts, 0, -_OVERHANG), texts)
+        return with_columns(messages, text=texts)
+
+
+def _by_position(messages: pa.Table) -> Array:
+    chats, positions = chat_numbers(messages), numbers(messages["position"])
+    order = np.lexsort((positions, chats))
+    if len(twice := np.flatnonzero((np.diff(positions[order]) == 0) & (np.diff(chats) == 0))):
+        one, other = messages["source"].take(order[twice[0] : twice[0] + 2]).to_pylist()
+        raise InputError(
+            f"{one} and {other} have the same chat and position. If tables were joined, cut each by itself and join "
+            "the results. To order one chat by time, remove the column position."
+        )
+    return order
+
+
+def _are_longer(texts: pa.Array | pa.ChunkedArray, characters: int) -> Array:
+    is_long = text_lengths(texts) > characters
+    return numbers(pc.utf8_length(texts)) > characters if is_long.any() else is_long

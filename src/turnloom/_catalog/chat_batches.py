@@ -1,0 +1,106 @@
+"""Any dataset of messages as tables of whole chats."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import datasets
+import numpy as np
+import pyarrow as pa
+
+from turnloom._catalog.step_builder import BATCH_ROWS
+from turnloom._core.arrow import codes_of, whole_runs, with_columns
+from turnloom._core.inputs import Rows, batches
+from turnloom._core.ragged import run_starts
+from turnloom._core.tables import MESSAGES
+from turnloom._engine.inspecting import features_in
+from turnloom.builders._readers.message_columns import USUAL
+from turnloom.builders._readers.values import plain_name
+from turnloom.errors import InputError
+from turnloom.processing.messages.table import with_sources
+
+_PARTS = {"parent": "reply", "chat": "conversation", "time": "time", "addressee": "addressee"}
+
+
+def check_columns(features: datasets.Features, kept: tuple[str, ...] = ()) -> None:
+    """A column that holds the links under another name would be passed over, and the rows would be wrong."""
+    if missing := [name for name in ("speaker", "text") if name not in features]:
+        raise InputError(
+            f"A table of messages needs the column {' and '.join(missing)}, and this has only {', '.join(features)}. "
+            "Rename yours with rename_column, or read the file with turnloom.load_messages."
+        )
+    for name, part in _PARTS.items():
+        others = (own for own in features if own not in (*MESSAGES, *kept) and plain_name(own) in USUAL[part])
+        if name not in features and (other := next(others, None)):
+            raise InputError(
+                f"The column {other} looks like a message's {name}. Use it with rename_column({other!r}, {name!r}), "
+                "or remove it."
+            )
+    if "parent" in features and "id" not in features:
+        raise InputError("The column parent names messages, and there is no column id. Rename yours, or remove parent.")
+
+
+def whole_chats(rows: Rows, others: tuple[str, ...] = ()) -> Iterator[pa.Table]:
+    """With the columns of messages that the rows have, and these others. `chat` and `has_links` are always there."""
+    features = features_in(rows)
+    names = [name for name in features if name in (*MESSAGES, "mentions", *others)]
+    is_stream, is_ours = isinstance(rows, datasets.IterableDataset), "position" in features
+    tables = _tables(rows, names, is_ours) if is_stream or _stand_together(rows) else _regrouped(rows, names)
+    has_links, numbers = None if is_stream or "has_links" in features else _has_links(rows), dict[Any, int]()
+    for table in whole_runs(tables, "chat"):
+        if not (is_ours and pa.types.is_integer(table["chat"].type)):
+            table = with_columns(table, chat=_numbered(table, numbers))
+        if "has_links" not in features:  # a stream cannot be searched, so there its columns decide
+            is_linked = not {"parent", "addressee"}.isdisjoint(features) if has_links is None else has_links
+            table = with_columns(table, has_links=np.full(len(table), is_linked))
+        yield table
+
+
+def _tables(rows: Rows, names: list[str], is_ours: bool) -> Iterator[pa.Table]:
+    is_arrow = is_ours and isinstance(rows, datasets.IterableDataset)
+    found = rows.select_columns(names).with_format("arrow").iter(BATCH_ROWS) if is_arrow else None
+    done = 0
+    for table in found or batches(rows, names, BATCH_ROWS):
+        yield with_sources(table if "chat" in names else with_columns(table, chat=np.zeros(len(table), int)), done)
+        done += len(table)
+
+
+def _stand_together(rows: datasets.Dataset) -> bool:
+    """Whether the chats' numbers never fall. Those of `load_messages` do not."""
+    if "chat" not in rows.column_names:
+        return True
+    last = -np.inf
+    for table in batches(rows, ["chat"], BATCH_ROWS):
+        if not pa.types.is_integer(table["chat"].type) or table["chat"].null_count:
+            return False
+        chats = table["chat"].to_numpy()
+        if chats[0] < last or (np.diff(chats) < 0).any():
+            return False
+        last = chats[-1]
+    return True
+
+
+def _regrouped(rows: datasets.Dataset, names: list[str]) -> Iterator[pa.Table]:
+    """Chats that interleave are brought together in memory."""
+    table = pa.concat_tables(_tables(rows, names, False))
+    keys = table["chat"].to_numpy() if "position" in names else codes_of(table["chat"])[0]
+    order = np.argsort(keys, kind="stable")
+    return (table.take(order[start : start + BATCH_ROWS]) for start in range(0, len(order), BATCH_ROWS))
+
+
+def _has_links(rows: datasets.Dataset) -> bool:
+    names = [name for name in ("parent", "addressee") if name in rows.column_names]
+    tables = batches(rows, names, BATCH_ROWS) if names else ()
+    return any(column.null_count < len(column) for table in tables for column in table.columns)
+
+
+def _numbered(table: pa.Table, numbers: dict[Any, int]) -> Any:
+    """From 0, in the order in which the chats come."""
+    starts = run_starts(codes_of(table["chat"])[0])
+    for start, chat in zip(starts, table["chat"].take(starts).to_pylist(), strict=True):
+        if chat in numbers:
+            raise InputError(
+                f"{table['source'][start]}: the chat {chat!r} goes on after another. A stream must have each chat's "
+                "messages together, so sort it by chat, or pass a Dataset."
+            )
+        numbers[chat] = len(numbers)
+    return np.repeat(np.arange(len(numbers) - len(starts), len(numbers)), np.diff(starts, append=len(table)))

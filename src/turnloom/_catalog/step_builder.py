@@ -1,0 +1,129 @@
+"""A step over datasets as a `datasets` builder, so that its rows are cached, streamed and counted like a corpus's."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from turnloom._cache.provenance import InputFile, Provenance
+from turnloom._cache.reports import Reports
+from turnloom._core.counts import Counts
+from turnloom._core.hashing import code_digest, digest, rows_digest
+from turnloom._core.inputs import Rows, batches
+from turnloom._engine.inspecting import check_kind, features_in
+from turnloom._engine.sharding import Shards, what_shards_give
+from turnloom._io.own_files import HIDDEN
+from turnloom._io.storage import PathLike, writing_cache
+from turnloom.builders._base.builder import NumberedGroups, TableBuilder
+
+_STEP_CODE = ("_core", "_catalog", "processing.messages", "processing.conversations")
+BATCH_ROWS = 1 << 16
+
+
+class Step:
+    """What turns one split's tables into others."""
+
+    verb: str  # for the log
+    options: Mapping[str, Any] = {}  # as `load_dataset` takes them
+    has_memory = False  # so that a split's shards must be read one after the other
+
+    def features(self, given: datasets.Features) -> datasets.Features:
+        return given
+
+    def source_splits(self, given: list[str]) -> dict[str, str]:
+        """For each split that it makes, the one that it is made from."""
+        return {split: split for split in given}
+
+    def read(self, rows: Rows) -> Iterator[pa.Table]:
+        return batches(rows, list(features_in(rows)), BATCH_ROWS if isinstance(rows, datasets.Dataset) else 1024)
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        """`memory` is shared with the split's other shards."""
+        raise NotImplementedError
+
+    def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
+        """Raise an error for what shows only when all is read."""
+
+
+class StepBuilder(TableBuilder):
+    """With `is_repeatable`, `load_dataset` gives these rows from the files and options of the provenance."""
+
+    def __init__(
+        self, sources: Mapping[str, Rows], step: Step, cache_dir: PathLike | None, is_repeatable: bool
+    ) -> None:
+        for name, rows in sources.items():
+            check_kind(name, rows)
+        self._step, self._verb, made_from = step, step.verb, step.source_splits(list(sources))
+        self._sources = {split: sources[source] for split, source in made_from.items()}
+        self._given = first = next(iter(sources.values()))
+        self.is_stream = any(isinstance(rows, datasets.IterableDataset) for rows in sources.values())
+        provenance = _provenance(self._sources, made_from, step.options, cache_dir)
+        content = None if self.is_stream else {name: _content_digest(rows) for name, rows in sources.items()}
+        key = digest(content, made_from, type(step).__name__, vars(step), provenance.card, code_digest(_STEP_CODE))
+        groups = {split: list(range(self._shard_count(rows))) for split, rows in self._sources.items()}
+        corpus, variant = first.info.dataset_name or "dataset", first.info.config_name
+        with writing_cache(provenance.cache_folder(None)):
+            provenance = replace(provenance, is_repeatable=is_repeatable)
+            super().__init__(corpus, None if variant == "default" else variant, groups, {}, provenance, key)
+
+    def _shard_count(self, rows: Rows) -> int:
+        """Only a corpus's own shards are known to part no chat and no group."""
+        is_sharded = isinstance(rows, datasets.IterableDataset) and Provenance.of(rows).splits
+        return rows.num_shards if is_sharded and what_shards_give(rows) is Shards.SAME_ORDER else 1
+
+    @property
+    def _reads_in_one_piece(self) -> bool:
+        return self._step.has_memory
+
+    def _first_file(self, split: str) -> str:
+        return next((file.address for file in self._provenance.inputs if split in file.splits), "the dataset")
+
+    def _info(self) -> datasets.DatasetInfo:
+        features = self._step.features(features_in(self._given))
+        return datasets.DatasetInfo(features=features, **Provenance.of(self._given).card)
+
+    def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
+        rows, shards, memory = self._sources[split], len(self._file_groups[split]), dict[str, Any]()
+        schema = self.info.features.arrow_schema
+        for number, shard in groups:
+            given = self._step.read(rows.shard(shards, shard) if shards > 1 else rows)
+            with reports.recording(split, number) as tally:
+                for table in filter(len, self._step.run(given, split, memory, tally.counts)):
+                    tally.rows += len(table)
+                    yield table.select(schema.names).cast(schema)
+            if reports.folder is None:
+                self._log_counts(split, tally.counts)
+        self._step.finish(split, split == next(iter(self._sources)), memory)
+
+
+def _content_digest(rows: datasets.Dataset) -> str:
+    return digest(rows_digest(batches(rows, rows.column_names, BATCH_ROWS)), str(rows.features))
+
+
+def _provenance(
+    sources: Mapping[str, Rows], made_from: Mapping[str, str], options: Mapping[str, Any], cache_dir: PathLike | None
+) -> Provenance:
+    found = {split: Provenance.of(rows) for split, rows in sources.items()}
+    first, inputs, upstream = next(iter(found.values())), dict[str, InputFile](), dict[str, Provenance]()
+    openness = first.openness
+    for split, earlier in found.items():
+        own = set(earlier.own_inputs())
+        for file in earlier.inputs:
+            splits = inputs[file.address].splits if file.address in inputs else ()
+            inputs[file.address] = file._replace(splits=(*splits, split) if file in own else splits)
+        if made_from[split] not in map(made_from.get, upstream):  # what was read once is counted once
+            upstream[split] = earlier
+        openness &= earlier.openness
+    names = options.get("assistant")  # which must not reach a manifest
+    return replace(
+        first,
+        options={**first.options, **options, **({"assistant": [HIDDEN] * len(names)} if names else {})},
+        request={**first.request, "options": {"assistant": names} if names else first.request.get("options", {})},
+        inputs=tuple(inputs.values()),
+        cache=first.cache_folder(cache_dir),
+        openness=openness,
+        is_private=any(earlier.is_private for earlier in found.values()),
+        upstream=upstream,
+    )

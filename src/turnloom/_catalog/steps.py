@@ -1,0 +1,202 @@
+"""`turnloom.cut`, `clean`, `redact` and `dedupe`: the steps over whole datasets."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from turnloom._cache.provenance import Provenance
+from turnloom._catalog.chat_batches import check_columns, whole_chats
+from turnloom._catalog.step_builder import Step, StepBuilder
+from turnloom._core.counts import Counts
+from turnloom._core.inputs import Rows
+from turnloom._core.options import check_count, flag
+from turnloom._core.tables import CUT, MESSAGES, TEXTS
+from turnloom._engine.inspecting import features_in
+from turnloom._engine.splits import Data, named_splits
+from turnloom._io.storage import PathLike
+from turnloom.errors import SettingsError
+from turnloom.processing.conversations import dedupe as deduplication
+from turnloom.processing.conversations.texts import with_texts
+from turnloom.processing.messages import clean as cleaning
+from turnloom.processing.messages.options import CutOptions, StepOptions
+from turnloom.processing.messages.pipeline import Cutter, linked
+from turnloom.processing.messages.redact import redact_texts
+from turnloom.processing.messages.roster import Roster
+
+
+def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None = None, **options: Any) -> Any:
+    """Link and clean messages, and cut them into conversations. The result is cached, unless it is a stream.
+
+    Args:
+        messages: From `load_messages`, or any dataset that has `speaker` and `text`, or a dict of them.
+        limit: Give only this many conversations of each split.
+        cache_dir: By default, where the messages are cached.
+        **options: Those of `load_dataset` for a chat, such as `max_turns`, `assistant` and `redact`.
+
+    Returns:
+        A dataset for a dataset. It is a dict of splits for a dict, and with `split_fractions`.
+
+    Example:
+        talks = turnloom.cut(messages.filter(lambda message: message["kind"] != "bot"), max_turns=5)
+    """
+    known = [field.name for field in dataclasses.fields(CutOptions)]
+    for unknown in options.keys() - known:
+        raise SettingsError(f"cut has no option {unknown}. It has {', '.join(known)}.")
+    step, sources = CutStep.of(named_splits(messages), CutOptions(**options), limit), named_splits(messages)
+    builder = StepBuilder(sources, step, cache_dir, all(map(_is_as_read, sources.values())))
+    return _result(builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions))
+
+
+def clean(data: Data, *, cache_dir: PathLike | None = None) -> Any:
+    """Take people's names out of the texts, as `cut` does by itself.
+
+    Args:
+        data: Messages lose the names of their chat's people, and gain `mentions`. Any other rows lose only what is
+            marked as a mention, such as `@kim`. A dataset, or a dict of them.
+        cache_dir: By default, where the data is cached.
+
+    Example:
+        turnloom.clean(messages)["text"]
+    """
+    return _result(StepBuilder(named_splits(data), _CleanStep(), cache_dir, False), isinstance(data, Mapping))
+
+
+def redact(
+    data: Data,
+    kinds: str | Sequence[str] = ("email", "card", "secret"),
+    *,
+    phone_regions: str | Sequence[str] = ("US",),
+    cache_dir: PathLike | None = None,
+) -> Any:
+    """Replace private text by its kind in brackets, in every column of text. This is not anonymization.
+
+    Args:
+        data: A dataset, or a dict of them.
+        kinds: Any of email, url, phone, card, ip and secret.
+        phone_regions: The countries whose phone numbers are found with no + prefix.
+        cache_dir: By default, where the data is cached.
+
+    Example:
+        talks = turnloom.redact(talks, ["email", "phone"])
+    """
+    options: dict[str, Any] = {"redact": kinds, "phone_regions": phone_regions}
+    step = FilterStep(StepOptions(**options))
+    return _result(StepBuilder(named_splits(data), step, cache_dir, False), isinstance(data, Mapping))
+
+
+def dedupe(data: Data, *, cache_dir: PathLike | None = None) -> Any:
+    """Leave out each row that repeats an earlier one of its split, whatever its id, source and time.
+
+    Args:
+        data: A dataset, or a dict of them. The candidates of one `group` count as one row.
+        cache_dir: By default, where the data is cached.
+
+    Example:
+        talks = turnloom.dedupe(talks)
+    """
+    step = FilterStep(StepOptions(dedupe=True))
+    return _result(StepBuilder(named_splits(data), step, cache_dir, False), isinstance(data, Mapping))
+
+
+def _is_as_read(rows: Rows) -> bool:
+    provenance = Provenance.of(rows)
+    is_whole = isinstance(rows, datasets.Dataset) and provenance.extent(len(rows)) == "whole"
+    return is_whole and not provenance.upstream and provenance.options.get("limit") is None
+
+
+def _result(builder: StepBuilder, is_dict: bool) -> Any:
+    if not builder.is_stream:
+        builder.download_and_prepare()
+    splits = builder.as_streaming_dataset() if builder.is_stream else builder.as_dataset()
+    return splits if is_dict else next(iter(splits.values()))
+
+
+@dataclasses.dataclass
+class CutStep(Step):
+    settings: CutOptions
+    is_private: bool
+    limit: int | None
+
+    verb = "Cutting"
+
+    @classmethod
+    def of(cls, sources: Mapping[str, Rows], settings: CutOptions, limit: int | None) -> "CutStep":
+        check_count("limit", limit)
+        return cls(settings, any(Provenance.of(rows).is_private for rows in sources.values()), limit)
+
+    def __post_init__(self) -> None:
+        self.options = vars(self.settings) | {"limit": self.limit}
+        self.has_memory = bool(self.limit or self.settings.dedupe or self.settings.assistant)
+
+    def features(self, given: datasets.Features) -> datasets.Features:
+        kept = [name for name in self.settings.keep_columns if name not in CUT]
+        check_columns(given, self.settings.keep_columns)
+        for name in set(kept) - given.keys():
+            raise SettingsError(f"The messages have no column {name}. Check {flag('keep_columns')}.")
+        return datasets.Features(CUT | {name: datasets.List((given | MESSAGES)[name]) for name in kept})
+
+    def source_splits(self, given: list[str]) -> dict[str, str]:
+        if self.settings.split_fractions and len(given) > 1:
+            raise SettingsError(
+                f"--split-fractions divides a corpus with no splits, but the files are {', '.join(given)}. "
+                "Leave the option out, or pass the files of one split."
+            )
+        return dict.fromkeys(self.settings.shares(), given[0]) or super().source_splits(given)
+
+    def read(self, rows: Rows) -> Iterator[pa.Table]:
+        return whole_chats(rows, self.settings.keep_columns)
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        cutter: Cutter = memory.setdefault("cutter", Cutter(self.settings, split, self.is_private, self.limit))
+        return cutter.tables(() if cutter.is_full else tables, counts)
+
+    def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
+        if is_first and not memory["cutter"].is_full:  # a test file may lack someone
+            memory["cutter"].assistants.check_found()
+
+
+@dataclasses.dataclass
+class FilterStep(Step):
+    """`redact`, and then `dedupe`."""
+
+    settings: StepOptions
+
+    verb = "Filtering"
+
+    def __post_init__(self) -> None:
+        self.options, self.has_memory = vars(self.settings), self.settings.dedupe
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        kinds, regions = self.settings.redacted_kinds(is_private=False), self.settings.phone_regions
+        if kinds:
+            tables = (with_texts(rows, lambda texts: redact_texts(texts, kinds, regions, counts)) for rows in tables)
+        if self.settings.dedupe:
+            tables = deduplication.dedupe(tables, memory.setdefault("repeats", deduplication.Repeats()), counts)
+        return iter(tables)
+
+
+class _CleanStep(Step):
+    verb = "Cleaning"
+
+    def features(self, given: datasets.Features) -> datasets.Features:
+        if not {"speaker", "text"} <= given.keys():
+            return given
+        check_columns(given)
+        return datasets.Features(given | MESSAGES | {"mentions": TEXTS})
+
+    def read(self, rows: Rows) -> Iterator[pa.Table]:
+        names = tuple(features_in(rows))
+        return whole_chats(rows, names) if {"speaker", "text"} <= set(names) else super().read(rows)
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        for rows in tables:
+            if "mentions" in rows.column_names:
+                yield rows
+            elif {"speaker", "text"} <= set(rows.column_names):
+                messages = linked(rows, counts)
+                yield cleaning.clean(messages, Roster(messages), counts)
+            else:
+                yield with_texts(rows, lambda texts: cleaning.without_mentions(texts, counts))

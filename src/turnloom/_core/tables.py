@@ -1,0 +1,37 @@
+"""The columns of the two tables of text: messages, and the conversations that recipes read."""
+
+from datasets import List, Value
+
+TEXTS = List(Value("string"))
+_NUMBERS = List(Value("int32"))
+
+ORIGIN = {"id": Value("string"), "source": Value("string")}
+DIALOGUE = {**ORIGIN, "utterances": TEXTS, "speakers": _NUMBERS, "addressees": _NUMBERS, "reply_to": _NUMBERS}
+
+MESSAGES = {
+    "chat": Value("int64"),  # the number of its group of files times 2**32, plus its own number in that group
+    "position": Value("int32"),
+    "id": Value("string"),
+    "parent": Value("string"),
+    "speaker": Value("string"),
+    "role": Value("string"),
+    "text": Value("string"),
+    "time": Value("timestamp[us]"),
+    "score": Value("float32"),
+    "kind": Value("string"),
+    "source": Value("string"),
+    "topic": Value("string"),
+    "addressee": Value("string"),
+    "names": List({"name": Value("string"), "speaker": Value("string")}),
+    "has_links": Value("bool"),
+}
+TEXT, NOTICE, MEDIA, FORWARDED, BOT = KINDS = ("text", "notice", "media", "forwarded", "bot")
+
+# Conversations that were cut from a chat.
+CUT = {
+    **DIALOGUE,
+    "thread": Value("int64"),
+    "time": MESSAGES["time"],
+    "score": MESSAGES["score"],
+    "is_response": List(Value("bool")),
+}

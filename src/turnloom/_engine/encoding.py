@@ -1,0 +1,201 @@
+"""From text rows to token rows, by `Dataset.map`. They are cached as one Arrow file that can be read at any row."""
+
+import functools
+import json
+import logging
+import pickle
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from filelock import FileLock
+
+from turnloom._cache.damage import keep_if
+from turnloom._cache.leases import hold
+from turnloom._core.counts import Counts, Kind, kind_of
+from turnloom._core.hashing import is_built_in
+from turnloom._core.inputs import batches
+from turnloom._core.ragged import numbers
+from turnloom._core.recipe import Recipe
+from turnloom._core.threads import map_ahead, processes, thread_count
+from turnloom._engine.encoded import COUNTS_KEY, EncodedSplit, read_cached
+from turnloom._engine.message_marks import without_message_marks
+from turnloom._engine.splits import Split, naming
+from turnloom._engine.spool import Spool, read_tables
+from turnloom._io.storage import replacing, writing_cache
+from turnloom.errors import TokenizerError
+from turnloom.processing.toolkit.tokenizing.recipe import DefaultName, TokenizingRecipe
+
+_log = logging.getLogger("turnloom")
+_UNKNOWN_SHARE = 0.2
+_WINDOWS_A_TASK = 2
+
+
+def encode_split(
+    split: Split, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
+) -> EncodedSplit:
+    path = split.cache / "encoded" / f"{split.key}.arrow"
+    hold(split.cache, path)
+    with naming(split.source), writing_cache(split.cache):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if keep_if(path, read_cached):
+                _log.info("Using the cached token rows of %s.", split.name)
+            else:
+                _write_cache(split, path, num_proc, executor)
+        return EncodedSplit.open(split.recipe, path, seed)
+
+
+def encode_batch(batch: pa.Table, indices: Any, recipe: Recipe) -> pa.Table:
+    others = [name for name in batch.column_names if name != "index"]
+    batch = batch.select(others).append_column("index", pa.array(np.asarray(indices, np.int64)))
+    encoded = recipe.encode(without_message_marks(batch) if drops_message_marks(recipe) else batch)
+    return pa.table(encoded).replace_schema_metadata()
+
+
+def drops_message_marks(recipe: Recipe) -> bool:
+    return isinstance(recipe, TokenizingRecipe) and not getattr(recipe, "original", False)
+
+
+def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
+    """Leave out the skipped rows and the count columns, and add them to `counts`. A row is skipped for one reason."""
+    names = [name for name in encoded.column_names if kind_of(name)]
+    kept = np.ones(len(encoded), bool)
+    for name in sorted(names, key=lambda name: kind_of(name) is not Kind.SKIPPED):
+        values = numbers(encoded[name]) * kept
+        counts[name] += int(values.sum())
+        if kind_of(name) is Kind.SKIPPED:
+            kept &= values == 0
+    rows = encoded.drop_columns(names)
+    return rows if kept.all() else rows.filter(pa.array(kept))
+
+
+def warn_of(counts: Counts, split: Split) -> None:
+    """For the functions that return rows and write no manifest."""
+    if words := counts.in_words():
+        _log.warning("%s: %s.", split.title, words)
+
+
+def check_unknown(counts: Counts, split: Split) -> None:
+    """Refuse a tokenizer that loses the text, if nobody chose it."""
+    recipe, share = split.recipe, counts.unknown_shares().get("tokens", 0)
+    is_chosen = not isinstance(getattr(recipe, "tokenizer", None), DefaultName) or getattr(recipe, "original", False)
+    if share > _UNKNOWN_SHARE and not is_chosen:
+        raise TokenizerError(
+            f"{split.title}: the default tokenizer is English, and does not know {share:.0%} of these tokens. Pass "
+            "--tokenizer that of your model, such as google-bert/bert-base-multilingual-cased or "
+            "FacebookAI/xlm-roberta-base."
+        )
+
+
+def warn_of_unknown(counts: Counts, split: Split) -> bool:
+    """Whether so much of the text is lost that a warning was given."""
+    shares = {what: share for what, share in counts.unknown_shares().items() if share > _UNKNOWN_SHARE}
+    for what, share in shares.items():
+        _log.warning(
+            "%s: %.0f%% of the %s are unknown, so their text is lost. Check that %s suits the language.",
+            *(split.title, 100 * share, what, vocabulary_flag(split.recipe)),
+        )
+    return bool(shares)
+
+
+def vocabulary_flag(recipe: Recipe) -> str:
+    """What a user changes to have fewer unknown tokens."""
+    return "--tokenizer" if hasattr(recipe, "tokenizer") else "--vectors or --vocabulary"
+
+
+def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Executor | None) -> None:
+    scratch = path.with_suffix(".scratch")
+    shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
+    scratch.mkdir()
+    try:
+        spool, counts = Spool(scratch), Counts()
+
+        def keep(table: pa.Table) -> None:
+            spool.append(without_counts(table, counts))
+
+        # A user's recipe stays here, since its `encode` may use files that no worker has.
+        if executor and is_built_in(type(split.recipe)):
+            _send(split, executor, thread_count(num_proc), keep)
+        elif len(split.data):
+            _map(split, scratch, num_proc, keep)
+        with replacing(path) as partial:
+            _write_table(spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)}), partial)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    """The file is closed, and the table's mapped files are let go, on return. Windows can move or remove neither."""
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table], None]) -> None:
+    """Each task has the rows themselves, so the workers need no file."""
+    size = split.recipe.window_rows * _WINDOWS_A_TASK
+    tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
+    for table in map_ahead(functools.partial(_encode_task, pickle.dumps(split.recipe)), tasks, ahead, executor):
+        keep(table)
+
+
+def _packed(table: pa.Table) -> pa.Buffer:
+    """A pickled slice would bring all that it was cut from."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _encode_task(recipe: bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
+    start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
+    return _encode_windows(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
+
+
+@functools.lru_cache(maxsize=1)
+def _unpickled(recipe: bytes) -> Any:
+    """A worker loads the tokenizer once, and keeps the words that it has seen."""
+    return pickle.loads(recipe)
+
+
+def _encode_windows(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:
+    def encode(start: int) -> pa.Table:
+        return encode_batch(batch.slice(start, size), indices[start : start + size], recipe)
+
+    size = recipe.window_rows
+    return pa.concat_tables(map_ahead(encode, range(0, len(batch), size), threads), promote_options="permissive")
+
+
+def _map(split: Split, scratch: Path, num_proc: int | None, keep: Callable[[pa.Table], None]) -> None:
+    """Hand `keep` the encoded batches in order: at once in this process, and from other processes through files."""
+    workers = processes(num_proc, len(split.data))
+    threads = 1 if workers else thread_count(num_proc)
+    recipe, size = split.recipe, split.recipe.window_rows
+
+    def encode(batch: pa.Table, indices: list[int]) -> pa.Table:
+        return _encode_windows(batch, indices, recipe, threads)
+
+    mapped = (
+        split.opened()
+        .select_columns(split.inputs)
+        .with_format("arrow")
+        .map(
+            encode if workers else lambda batch, indices: keep(encode(batch, indices)),
+            batched=True,
+            with_indices=True,
+            batch_size=size * threads,
+            writer_batch_size=1 << 20,
+            remove_columns=split.inputs,
+            cache_file_name=str(scratch / "mapped.arrow"),
+            new_fingerprint=split.key,
+            num_proc=workers,
+            desc=f"Encoding {split.name}",
+        )
+    )
+    for file in mapped.cache_files if workers else ():
+        for table in read_tables(Path(file["filename"])):
+            keep(table)
