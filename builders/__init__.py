@@ -3,6 +3,7 @@
 from turnloom._core.options import document_options
 from turnloom.builders._base.candidates import CandidatesCorpus
 from turnloom.builders._base.corpus import Corpus
+from turnloom.builders._base.line_parts import LinesCorpus
 from turnloom.builders._readers.config import CorpusConfig
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.values import as_flag, as_int
@@ -39,6 +40,7 @@ __all__ = [
     "FocusBuilder",
     "GlueBuilder",
     "IrcDisentanglementBuilder",
+    "LinesCorpus",
     "MessagesBuilder",
     "MolweniBuilder",
     "OuchiTsuboiBuilder",

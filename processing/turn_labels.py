@@ -98,7 +98,7 @@ class Addressee(_TurnLabels):
             return self._measure_inputs(batch, {"the addressee's turns": (batch[self._names.label].sum(axis=1), ())})
         return self._measure_inputs(batch, {"turns with a label": (batch["label_weights"].sum(axis=1), ())})
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         scores, labels = addressee_scores(self._turn_speakers(batch)), batch[self._names.label].astype(bool)
         if not self.graph:
             return {"addressee": ranking_rules(metrics.addressee, scores, labels)}
@@ -137,7 +137,7 @@ class Speaker(_TurnLabels):
             batch, {"earlier turns by the responder": (batch[self._names.label].sum(axis=1), ())}
         )
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         responses = batch["rsp_position"]
         scores = speaker_scores(self._turn_speakers(batch), responses[:, 0])
         if self.graph:

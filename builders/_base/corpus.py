@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turnloom._cache.provenance import Provenance
 from turnloom._cache.reports import Reports
-from turnloom._core.hashing import code_digest, digest, is_built_in
+from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import flag, options_of
 from turnloom._core.tables import DIALOGUE
 from turnloom._io.files import File
@@ -196,8 +196,9 @@ class Corpus(TableBuilder):
 
     def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
         wanted, memory = self.config.limit, dict[str, Any]()
-        # A user's subclass may read otherwise, and a cluster's workers may not have its code.
-        may_cut = is_built_in(type(self)) and wanted is None and not reports.is_stream
+        # A subclass that overrides a corpus's `read` may need a whole file, and must not be passed over for Arrow.
+        is_overridden = sum("read" in vars(cls) for cls in type(self).__mro__ if cls is not Corpus) > 1
+        may_cut = not is_overridden and wanted is None and not reports.is_stream
         for number, files in groups:
             with reports.recording(split, number) as tally:
                 group = FileGroup(files, split, self.config, tally, memory)

@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._cache.reports import Tally
+from turnloom._core.ragged import Array
 from turnloom._core.threads import Workers, map_ahead
 from turnloom._io.files import File
 from turnloom._io.parts import Part, is_plain_utf8, parts_of
 from turnloom.builders._base.corpus import Corpus
+from turnloom.builders._base.signatures import head_of
 from turnloom.builders._readers.reader import FileGroup
 from turnloom.errors import InputError
 
@@ -50,11 +52,23 @@ def read_in_parts(
 
 
 class LinesCorpus(Corpus):
-    """Each part is read as a file of its own."""
+    """A corpus whose every line can be read by itself, so that threads or a cluster share out the parts of a file.
+
+    `read` gets each part as it would a file, with the right line numbers.
+
+    Example:
+        class Pairs(turnloom.builders.LinesCorpus):
+            corpus, suffixes, two_party = "pairs", (".txt",), True
+
+            def read(self, reader):
+                return reader.lines(lambda line: {"utterances": line.split("|")})
+    """
 
     def _seam(self, file: File) -> Seam | None:
-        """Where the file may be cut, if anywhere."""
-        return json_seam(file, self.config.encoding)
+        """Where the file may be cut, if anywhere. JSON is cut only if it has a record on each line."""
+        if (head_of(file, self.config.encoding) or "").lstrip().startswith(("{", "[{", "[\n", "[\r")):
+            return json_seam(file, self.config.encoding)
+        return LINE_SEAM if is_plain_utf8(file, self.config.encoding) else None
 
     def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
         """The rows of a part, without a Python object for each. None leaves it to `read`, which names any fault."""
@@ -73,13 +87,21 @@ class LinesCorpus(Corpus):
     def _file_tables(self, file: File, seam: Seam, group: FileGroup) -> Iterator[tuple[pa.Table, bool]]:
         rows = 0
         for tables in read_in_parts(self._part_tables, group, file, seam, self._workers):
+            before = rows
             for number, table in enumerate(tables):
-                ids = pa.array(np.arange(rows, rows := rows + len(table))).cast(pa.string())
-                yield table.set_column(table.column_names.index("id"), "id", ids), number == 0
+                places = np.arange(rows, rows := rows + len(table))
+                # An id that `read` did not give is the row's number, which each part starts again.
+                if table["id"].null_count or table["id"].equals(pa.chunked_array([_ids(places - before)])):
+                    table = table.set_column(table.column_names.index("id"), "id", _ids(places))
+                yield table, number == 0
 
     def _part_tables(self, group: FileGroup) -> list[pa.Table]:
         table = self._plain_table(cast(Part, group.files[0]), group.tally)
         return list(self._record_tables(group)) if table is None else [self._accepted(table, group)]
+
+
+def _ids(numbers: Array) -> pa.Array:
+    return pa.array(numbers).cast(pa.string())
 
 
 class _Read(NamedTuple):

@@ -46,10 +46,6 @@ def json_table(records: bytes, schema: pa.Schema, others: Literal["ignore", "err
     return table
 
 
-def has_null(values: pa.Array) -> bool:
-    return bool(values.null_count) or (pa.types.is_list(values.type) and has_null(values.flatten()))
-
-
 def sources(part: Part, lines: Array) -> pa.Array:
     """For the rows that start on these lines of the part, counted from 0."""
     in_file = pa.array(lines + part.lines_before + 1).cast(pa.string())

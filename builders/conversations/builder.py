@@ -12,7 +12,7 @@ from turnloom._core.roles import REASONING_KEYS, Message, json_text, turns_in
 from turnloom._core.tables import DIALOGUE
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.line_parts import LinesCorpus, Seam
+from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
 from turnloom.builders._readers.columnar import columnar_rows, is_columnar
 from turnloom.builders._readers.config import CorpusConfig
 from turnloom.builders._readers.reader import Reader
@@ -47,7 +47,7 @@ class ConversationsBuilder(LinesCorpus):
         return reader.json(self._row, inside=["data"])
 
     def _seam(self, file: File) -> Seam | None:
-        return None if is_columnar(file) else super()._seam(file)
+        return None if is_columnar(file) else json_seam(file, self.config.encoding)
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""

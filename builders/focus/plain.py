@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.ragged import Ragged, numbers, unnest
-from turnloom.builders._readers.arrow_parts import has_null, json_table
+from turnloom._core.ragged import Ragged, has_null, numbers, unnest
+from turnloom.builders._readers.arrow_parts import json_table
 
 PERSONA_CANDIDATES = 5
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from turnloom._cache.reports import Tally
 from turnloom._core.counts import changed
+from turnloom._io.files import File
 from turnloom._io.parts import Part
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.line_parts import LinesCorpus
+from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
 from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.values import as_int, as_ints, as_list, as_text, as_texts, field, shown
@@ -28,6 +29,9 @@ class UbuntuIrcBuilder(LinesCorpus):
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return reader.json(lambda record: _conversation(record, reader))
+
+    def _seam(self, file: File) -> Seam | None:
+        return json_seam(file, self.config.encoding)
 
     def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
         lines = plain_lines(part)

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.ragged import Array, Ragged, bytes_of, numbers, texts_of, unnest
-from turnloom.builders._readers.arrow_parts import has_null, json_lines
+from turnloom._core.ragged import Array, Ragged, bytes_of, has_null, numbers, texts_of, unnest
+from turnloom.builders._readers.arrow_parts import json_lines
 
 _NUMBERS = pa.list_(pa.int32())
 _RECORD = pa.schema(

@@ -126,7 +126,7 @@ class ConversationRecipe(TokenizingRecipe):
             **self.tokens.count_tokens(tokens),
         }
 
-    def _notices(self) -> list[str]:
+    def notices(self) -> list[str]:
         return unread_label(self.input_split)
 
     def _measure_masks(self, batch: Batch, masks: dict[str, str], labels: dict[str, Any]) -> Measures:

@@ -7,13 +7,13 @@ import pyarrow as pa
 from turnloom._core.counts import skipped
 from turnloom._core.inputs import read_numbers, refuse
 from turnloom._core.ragged import Array
-from turnloom._core.recipe import InputSplit
+from turnloom._core.recipe import SplitInfo
 
 NO_LABEL = -1
 IGNORED = -100  # a token's label that the losses of transformers leave out
 
 
-def judges_responses(split: InputSplit) -> bool:
+def judges_responses(split: SplitInfo) -> bool:
     """Whether `label` says that a response is true or false. With no `group`, it may be a topic or a list instead."""
     label = split.features.get("label")
     if label is None or "group" in split.features:
@@ -23,7 +23,7 @@ def judges_responses(split: InputSplit) -> bool:
     return isinstance(label, datasets.Value) and (not label.dtype.endswith("string") or split.has_zero_labels)
 
 
-def response_labels(batch: pa.Table, split: InputSplit) -> Array:
+def response_labels(batch: pa.Table, split: SplitInfo) -> Array:
     """0 for a false response, and NO_LABEL where the row has none."""
     if not judges_responses(split):
         return np.full(len(batch), NO_LABEL)
@@ -36,11 +36,11 @@ def checked_labels(batch: pa.Table, missing: int | None = None) -> Array:
     return labels
 
 
-def false_responses(batch: pa.Table, split: InputSplit) -> dict[str, Array]:
+def false_responses(batch: pa.Table, split: SplitInfo) -> dict[str, Array]:
     """The flag that keeps false rows away from a recipe that wants true ones."""
     return {skipped("false response"): response_labels(batch, split) == 0} if judges_responses(split) else {}
 
 
-def unread_label(split: InputSplit) -> list[str]:
+def unread_label(split: SplitInfo) -> list[str]:
     is_unread = "label" in split.features and not judges_responses(split)
     return ["the column label is not 0 or 1, so every response is taken as true"] * is_unread

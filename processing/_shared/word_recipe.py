@@ -97,7 +97,7 @@ class WordRecipe(Recipe):
     def encode(self, batch: pa.Table) -> pa.Table:
         limits = self._limits
         has_ids = "word_ids" in batch.column_names
-        if has_ids and self._resources():
+        if has_ids and self.resources():
             raise SettingsError("This corpus is already word ids. Leave out --vectors and --vocabulary.")
         offsets = (lists(batch, "word_ids", 2) if has_ids else lists(batch, "utterances", 1))[1][0]
         sizes = np.diff(offsets)
@@ -178,7 +178,7 @@ class WordRecipe(Recipe):
         }
         return Measures(lengths, {"label": (labels, ("false", "true"))})
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         *_, response_lengths, labels = (batch[name] for name in self._names)
         return {"response": response_rules(response_lengths, labels, batch["group"])}
 
@@ -194,18 +194,18 @@ class WordRecipe(Recipe):
             return Vocabulary(read_word_list(os.fspath(self.vocabulary)))
         return Vocabulary(self.vocabulary or ())
 
-    def _idle_settings(self) -> dict[str, str]:
+    def idle_settings(self) -> dict[str, str]:
         if "word_ids" in self.input_split.features:
             return {"min_count": "the rows are already word ids"}
         is_given = self.vectors is not None or isinstance(self.vocabulary, str | os.PathLike)
         return {"min_count": "the words are given, and not counted"} if is_given else {}
 
-    def _resources(self) -> dict[str, Resource]:
+    def resources(self) -> dict[str, Resource]:
         given = [name for name in ("vectors", "vocabulary") if getattr(self, name) is not None]
         return {name: _WordsResource(self._words, self._vectors) for name in given}
 
     @classmethod
-    def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
+    def from_manifest(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         words = None
         if settings["vectors"] or settings["vocabulary"]:
             lines = Path(local_copy(VOCABULARY_FILE)).read_bytes().decode(errors="replace")

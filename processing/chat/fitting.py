@@ -50,7 +50,7 @@ class Fitter:
         return fitted, with_rows(ids, too_long, own_ids), with_rows(labels, too_long, own_labels)
 
     def _first(self, talk: Talk) -> int:
-        if self._template.habits.takes_assistant_first:
+        if self._template.traits.takes_assistant_first:
             return 0
         opening = talk.turns[: talk.questions[0]]
         return 0 if talk.has_roles and all(turn["role"] != "assistant" for turn in opening) else talk.questions[0]
@@ -69,11 +69,11 @@ class Fitter:
 
     def _cut(self, talk: Talk, start: int, dropped: int) -> Fitted:
         """From the turn `start` on, and without the last `dropped` passages of knowledge."""
-        habits, chosen = self._template.habits, chosen_of(talk, start, dropped, self._labels_all)
+        traits, chosen = self._template.traits, chosen_of(talk, start, dropped, self._labels_all)
         notes = [OLDEST_DROPPED] * (start > 0) + [KNOWLEDGE_DROPPED] * (dropped > 0)
         shown = chosen
         # A user's own system message is moved only where there is no other way to render it.
-        is_unwanted = habits.refuses_system if talk.has_roles else not habits.shows_system
+        is_unwanted = traits.refuses_system if talk.has_roles else not traits.shows_system
         if is_unwanted and chosen.messages[0]["role"] == "system":
             shown = with_system_in_question(chosen)
             notes += [SYSTEM_MOVED] * talk.has_roles

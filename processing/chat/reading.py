@@ -29,29 +29,31 @@ HAS_MEDIA, EMPTY_LEFT_OUT, OFF_PATH = (
 _Round: TypeAlias = tuple[int, list[tuple[str, str]], list[str]]  # its row, turns and passages
 
 
-class Wishes(NamedTuple):
+class ReadingOptions(NamedTuple):
     knowledge: str
     system_prompt: str
     only_path: bool
 
 
-def talks_of(batch: pa.Table, features: datasets.Features, wishes: Wishes, is_false: Array) -> list[Talk]:
-    """One for each row, or for each of its rounds where it has `histories`."""
+def talks_of(
+    batch: pa.Table, features: datasets.Features, options: ReadingOptions, is_false: Array
+) -> list[list[Talk]]:
+    """For each row one, or one for each of its rounds where it has `histories`."""
     has_roles = is_given(batch, "messages") & holds_messages(features)
     is_grounded = is_given(batch, "histories") & ~has_roles
     plain, grounded, with_roles = map(np.flatnonzero, (~is_grounded & ~has_roles, is_grounded, has_roles))
     by_row: list[list[Talk]] = [[] for _ in range(len(batch))]
-    systems = _systems(batch, wishes.system_prompt.strip())
-    for at, talk in enumerate(_plain(batch.take(plain), wishes.only_path)) if len(plain) else ():
+    systems = _systems(batch, options.system_prompt.strip())
+    for at, talk in enumerate(_plain(batch.take(plain), options.only_path)) if len(plain) else ():
         row = plain[at]
         by_row[row].append(talk._replace(system=systems[row]) if systems[row] else talk)
-    for at, turns, passages in _grounded(batch.take(grounded), wishes.knowledge) if len(grounded) else ():
+    for at, turns, passages in _grounded(batch.take(grounded), options.knowledge) if len(grounded) else ():
         by_row[grounded[at]].append(_talk(turns)._replace(system=systems[grounded[at]], knowledge=passages))
     for at, talk in enumerate(_with_roles(batch.take(with_roles))) if len(with_roles) else ():
         by_row[with_roles[at]].append(_with_prompt(talk, systems[with_roles[at]]))
     for row in np.flatnonzero(is_false):
         by_row[row][-1:] = [talk._replace(fault=FALSE) for talk in by_row[row][-1:]]
-    return [talk for talks in by_row for talk in talks]
+    return by_row
 
 
 def holds_messages(features: datasets.Features) -> bool:

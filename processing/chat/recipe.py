@@ -17,14 +17,14 @@ from turnloom._core.draws import Draws
 from turnloom._core.options import option, repeated_option
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, Ragged, used_lengths
-from turnloom._core.recipe import Resource, Row
+from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat import fitting, reading, replies
 from turnloom.processing.chat.fitting import Fitted, Fitter, left_out
 from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_of, option_values
-from turnloom.processing.chat.reading import NO_REPLY, Wishes, holds_messages, talks_of
+from turnloom.processing.chat.reading import NO_REPLY, ReadingOptions, holds_messages, talks_of
 from turnloom.processing.chat.replies import Draft
 from turnloom.processing.chat.styles import messages_column, prompts_and_completions
 from turnloom.processing.chat.talks import Talk, chosen_of
@@ -110,8 +110,10 @@ class Chat(TokenizingRecipe):
         return [] if "messages" in columns else [name for name in needed if name not in columns]
 
     def encode(self, batch: pa.Table) -> pa.Table:
-        wishes = Wishes(self.knowledge, self.system_prompt, self.context == "path")
-        talks = talks_of(batch, self.input_split.features, wishes, response_labels(batch, self.input_split) == 0)
+        options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path")
+        by_row = talks_of(batch, self.input_split.features, options, response_labels(batch, self.input_split) == 0)
+        talks = [talk for own in by_row for talk in own]
+        sources = np.repeat(batch["index"].to_numpy(), list(map(len, by_row)))
         if self.tokenizer is None:
             fitted = [self._whole(talk) for talk in talks]
         else:
@@ -121,17 +123,19 @@ class Chat(TokenizingRecipe):
             for note in (*talk.notes, *each.notes):
                 flags[note][row] = True
         if self.style != "tokens":
-            return self._text_rows(talks, fitted, flags)
+            return self._text_rows(talks, fitted, flags, sources)
         counts = self.tokens.count_tokens(ids) | {targets_of("loss"): labels.sums(labels.values != IGNORED)}
         flags[NO_REPLY] |= counts[targets_of("loss")] == 0
-        return pa.table({"input_ids": ids.to_arrow(), "labels": labels.to_arrow(), **flags, **counts})
+        return pa.table(
+            {"input_ids": ids.to_arrow(), "labels": labels.to_arrow(), SOURCE_ROW: sources, **flags, **counts}
+        )
 
     def _whole(self, talk: Talk) -> Fitted:
         if talk.fault:
             return left_out(talk.fault)
         return Fitted(chosen_of(talk, 0, 0, self.train_on == "all"), Draft("", ()), ())
 
-    def _text_rows(self, talks: list[Talk], fitted: list[Fitted], flags: dict[str, Array]) -> pa.Table:
+    def _text_rows(self, talks: list[Talk], fitted: list[Fitted], flags: dict[str, Array], sources: Array) -> pa.Table:
         """A talk that is skipped keeps one empty row, which carries its count."""
         names, rows, owners = [column.name for column in self.columns()], list[dict[str, Any]](), list[int]()
         for at, (talk, (chosen, _, _)) in enumerate(zip(talks, fitted, strict=True)):
@@ -142,6 +146,7 @@ class Chat(TokenizingRecipe):
             owners += [at] * max(len(found), 1)
         is_first = np.diff(owners, prepend=-1) > 0
         columns = {name: messages_column([row.get(name, ()) for row in rows], self._writes_json) for name in names}
+        columns[SOURCE_ROW] = sources[owners]
         return pa.table(columns | {name: flagged[owners] & is_first for name, flagged in flags.items()})
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
@@ -207,8 +212,8 @@ class Chat(TokenizingRecipe):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in ("_template", "_fitter")}
 
-    def _idle_settings(self) -> dict[str, str]:
-        idle = super()._idle_settings()
+    def idle_settings(self) -> dict[str, str]:
+        idle = super().idle_settings()
         if self.style == "messages":
             idle["train_on"] = "--style messages has no labels, which --style prompt-completion carries to TRL"
         if self.style != "tokens":
@@ -224,10 +229,10 @@ class Chat(TokenizingRecipe):
         return idle
 
     @property
-    def _takes_last_turn_for_reply(self) -> bool:
+    def assumes_reply(self) -> bool:
         return True
 
-    def _notices(self) -> list[str]:
+    def notices(self) -> list[str]:
         has_unused = "knowledge" in self.input_split.features and self.knowledge == "gold" and not self._finds_knowledge
         unused = "the column knowledge is not used; that takes histories, and candidates or --knowledge ranked"
         all_turns = (
@@ -241,24 +246,24 @@ class Chat(TokenizingRecipe):
         needed = ["knowledge"] if self.knowledge == "ranked" else ["knowledge_candidates", "knowledge_answer_index"]
         return all(name in self.input_split.features for name in ["histories", *needed])
 
-    def _lengths(self, encoded: pa.Table) -> dict[str, Array]:
+    def row_lengths(self, encoded: pa.Table) -> dict[str, Array]:
         lengths = {"tokens": Ragged.from_arrow(encoded["input_ids"]).lengths}
         return lengths | ({"conversations": np.ones(len(encoded), np.int64)} if self.packing else {})
 
     @property
-    def _packs_to(self) -> int | None:
+    def pack_length(self) -> int | None:
         return self.max_length if self.packing else None
 
-    def _resources(self) -> dict[str, Resource]:
+    def resources(self) -> dict[str, Resource]:
         if self.tokenizer is None and self.style == "tokens":
             raise SettingsError(
                 "The recipe chat needs the tokenizer of your model, such as --tokenizer "
                 "HuggingFaceTB/SmolLM2-135M-Instruct. Only the other values of --style work without one."
             )
         given: dict[str, Resource] = {} if self.chat_template is None else {"chat_template": self._given_template}
-        return given if self.tokenizer is None else given | super()._resources()
+        return given if self.tokenizer is None else given | super().resources()
 
     @classmethod
-    def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
+    def from_manifest(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         settings = settings | {"chat_template": None}  # the saved tokenizer has it
-        return cls(**settings) if settings["tokenizer"] is None else super()._restored(settings, local_copy)
+        return cls(**settings) if settings["tokenizer"] is None else super().from_manifest(settings, local_copy)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from turnloom._core.counts import changed, skipped
 from turnloom._core.roles import REASONING_KEYS, Message, function_of
-from turnloom.processing.chat.habits import Habits, any_of
 from turnloom.processing.chat.rendering import Renderer
+from turnloom.processing.chat.traits import TemplateTraits, any_of
 
 REWRITTEN = skipped("the chat template rewrites a turn")
 NO_CALLS = skipped("the chat template leaves out a tool call")
@@ -40,10 +40,10 @@ class Draft(NamedTuple):
 
 
 class ReplyFinder:
-    def __init__(self, renderer: Renderer, habits: Habits, specials: Sequence[str]) -> None:
-        self._renderer, self._habits = renderer, habits
+    def __init__(self, renderer: Renderer, traits: TemplateTraits, specials: Sequence[str]) -> None:
+        self._renderer, self._traits = renderer, traits
         handled = {tag for tag in _THINK_TAGS if tag.strip("</>") in renderer.source}
-        stops = {habits.stop, habits.last_stop, *(habits.call_stops or ())}
+        stops = {traits.stop, traits.last_stop, *(traits.call_stops or ())}
         self.control = re.compile(any_of({*specials, *stops} - handled))
 
     def draft(self, messages: Sequence[Message], tools: Sequence[Any], leads: Mapping[int, int]) -> Draft:
@@ -55,7 +55,7 @@ class ReplyFinder:
         if plain != text:
             raise LeftOutError(REWRITTEN)
         notes = _what_is_left_out(messages, tools, text, ends)
-        if self._habits.lacks_stop and messages[-1]["role"] == "assistant":
+        if self._traits.lacks_stop and messages[-1]["role"] == "assistant":
             text += self._stops(messages[-1], is_last=True)[0]
         spans = []
         for at, lead in leads.items():
@@ -64,7 +64,7 @@ class ReplyFinder:
                 start = _start_of_text(messages[at], lead, text, ends.get(at))
             else:
                 prompt = self._renderer.text(marked[:at], marked_tools, prompt=True)
-                prompt = _unmarked(prompt.rpartition(_mark(at - 1))[2])[0] + self._habits.header
+                prompt = _unmarked(prompt.rpartition(_mark(at - 1))[2])[0] + self._traits.header
                 start = self._after_prompt(prompt, text, before)
             spans.append((start, self._end(messages, at, text, start, ends, breaks)))
         return Draft(text, spans, breaks, notes)
@@ -76,19 +76,19 @@ class ReplyFinder:
         """Where a prompt opens reasoning that this reply lacks, the reply starts at the first piece that differs."""
         if text.startswith(prompt, start):
             return start + len(prompt)
-        for piece in self._habits.pieces(prompt):
+        for piece in self._traits.pieces(prompt):
             if not text.startswith(piece, start) or text.startswith("".join(_THINK_TAGS), start):
                 break
             start += len(piece)
         return start
 
     def _stops(self, message: Message, is_last: bool) -> Sequence[str]:
-        habits = self._habits
+        traits = self._traits
         if not message.get("tool_calls"):
-            return [habits.last_stop if is_last else habits.stop]
-        if habits.call_stops is None:
+            return [traits.last_stop if is_last else traits.stop]
+        if traits.call_stops is None:
             raise LeftOutError(NO_CALLS)
-        return habits.call_stops
+        return traits.call_stops
 
     def _end(
         self, messages: Sequence[Message], at: int, text: str, start: int, ends: dict[int, int], breaks: list[int]

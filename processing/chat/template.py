@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from turnloom._core.roles import Message, function_of, parsed
-from turnloom.processing.chat.habits import Habits
 from turnloom.processing.chat.rendering import Renderer, only_prints_content
 from turnloom.processing.chat.replies import NO_CALLS, Draft, LeftOutError, ReplyFinder
+from turnloom.processing.chat.traits import TemplateTraits
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 _SLOT = re.compile("\ue000\\d+\ue001")
@@ -30,8 +30,8 @@ class ChatTemplate:
         self._renderer = Renderer(tokenizer, options, today)
         specials = [tokenizer.backend.id_to_token(int(id)) for id in tokenizer._specials.structural]
         added = [token.content for token in tokenizer.backend.get_added_tokens_decoder().values()]
-        self.habits = Habits(self._renderer, [*specials, *added])
-        self._finder = ReplyFinder(self._renderer, self.habits, specials)
+        self.traits = TemplateTraits(self._renderer, [*specials, *added])
+        self._finder = ReplyFinder(self._renderer, self.traits, specials)
         self._is_blind = only_prints_content(self._renderer.source)
         self._layout = functools.lru_cache(maxsize=1024)(self._find_layout)
         self.unused_options = [name for name in options if name not in self._renderer.source]
@@ -81,15 +81,15 @@ class ChatTemplate:
         """Templates take a call's arguments as an object, as JSON, or as either. The other form comes out garbled."""
         if not message.get("tool_calls"):
             return message
-        if self.habits.call_stops is None:
+        if self.traits.call_stops is None:
             raise LeftOutError(NO_CALLS)
         calls = []
         for call in message["tool_calls"]:
             function = function_of(call)
             arguments = function.get("arguments", {})
-            if isinstance(arguments, str) and not self.habits.takes_json:
+            if isinstance(arguments, str) and not self.traits.takes_json:
                 arguments = parsed(arguments or "{}")
-            elif not isinstance(arguments, str) and not self.habits.takes_objects:
+            elif not isinstance(arguments, str) and not self.traits.takes_objects:
                 arguments = json.dumps(arguments, ensure_ascii=False)
             changed = function | {"arguments": arguments}
             calls.append(changed if function is call else call | {"function": changed})

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.draws import hash_rows
-from turnloom._core.inputs import Rows, batches, is_given, optional_texts
+from turnloom._core.inputs import Rows, batches, features_in, is_given, optional_texts
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_text, numbers, one_chunk
 from turnloom._core.roles import parsed, turns_in, without_parts
-from turnloom._engine.inspecting import features_in
 from turnloom.errors import InputError, RecordError
 
 _LONG_WORDS = 6

@@ -1,7 +1,7 @@
 """The candidates that a corpus offers, a row each, from plain conversations and from grounded dialogues alike.
 
-Beside `utterances`, `speakers` and any `reply_to`, a row has its `label`, its `index`, the number of its `context`,
-`has_reply`, and `has_own`, which says that its context needs no drawn negatives.
+Beside `utterances`, `speakers` and any `reply_to`, a row has its `label`, its `index`, its `source_row`, the
+number of its `context`, `has_reply`, and `has_own`, which says that its context needs no drawn negatives.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from turnloom._core.draws import hash_rows
 from turnloom._core.inputs import is_given, read_numbers, read_texts
 from turnloom._core.ragged import Array, Ragged, bytes_of, nest, numbers
-from turnloom._core.recipe import InputSplit
+from turnloom._core.recipe import SOURCE_ROW, SplitInfo
 from turnloom.processing._shared.conversations import numbered_by
 from turnloom.processing._shared.labels import NO_LABEL, judges_responses, response_labels
 from turnloom.processing._shared.rounds import Rounds
@@ -21,7 +21,7 @@ from turnloom.processing._shared.rounds import Rounds
 _STRIDE = 1000  # in the ids of grounded dialogue: room for a dialogue's rounds, and for a round's candidates
 
 
-def offered_rows(batch: pa.Table, split: InputSplit, wants_negatives: bool) -> pa.Table:
+def offered_rows(batch: pa.Table, split: SplitInfo, wants_negatives: bool) -> pa.Table:
     is_grounded = is_given(batch, "histories")
     if not is_grounded.any():
         return _of_plain(batch, split, wants_negatives)
@@ -32,10 +32,10 @@ def offered_rows(batch: pa.Table, split: InputSplit, wants_negatives: bool) -> p
         _of_rounds(batch.filter(is_grounded), split),
     ]
     both = pa.concat_tables(parts, promote_options="permissive")
-    return both.take(np.argsort(numbers(both["index"]) // _STRIDE**2, kind="stable"))
+    return both.take(np.argsort(numbers(pc.index_in(both[SOURCE_ROW], batch["index"])), kind="stable"))
 
 
-def _of_plain(batch: pa.Table, split: InputSplit, wants_negatives: bool) -> pa.Table:
+def _of_plain(batch: pa.Table, split: SplitInfo, wants_negatives: bool) -> pa.Table:
     utterances, turns = read_texts(batch, "utterances", 1)
     labels = response_labels(batch, split)
     is_grouped = is_given(batch, "group") & is_given(batch, "label")
@@ -59,6 +59,7 @@ def _of_plain(batch: pa.Table, split: InputSplit, wants_negatives: bool) -> pa.T
             "context": contexts,
             **({"thread": numbered_by(batch, "thread", "group")} if has_threads else {}),
             "index": numbers(batch["index"]) * stride**2,
+            SOURCE_ROW: batch["index"],
             "has_own": has_own,
             "has_reply": np.ones(len(batch), bool),
             **({"source": batch["source"]} if "source" in batch.column_names else {}),
@@ -72,7 +73,7 @@ def _context_hashes(utterances: pa.Array, turns: Ragged) -> Array:
     return (hash_rows(Ragged(of_texts[context.values], context.offsets)) >> np.uint64(1)).astype(np.int64)
 
 
-def _of_rounds(batch: pa.Table, split: InputSplit) -> pa.Table:
+def _of_rounds(batch: pa.Table, split: SplitInfo) -> pa.Table:
     """Each round is a context: a row for its reply, then one for each other candidate."""
     rounds = Rounds(batch)
     said, history = rounds.texts("histories")
@@ -100,6 +101,7 @@ def _of_rounds(batch: pa.Table, split: InputSplit) -> pa.Table:
             "context": contexts,
             "thread": dialogues,
             "index": contexts * _STRIDE + responses.places,
+            SOURCE_ROW: dialogues,
             "has_own": ((responses.lengths > 1) | is_false)[which],
             "has_reply": context.lengths % 2 == 0,
         }

@@ -13,7 +13,7 @@ from turnloom._core.description import Description, Measures
 from turnloom._core.draws import Draws
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, numbers
-from turnloom._core.recipe import Row
+from turnloom._core.recipe import SOURCE_ROW, Row
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
@@ -42,7 +42,7 @@ class CrossEncoder(FineTuningRecipe):
     name = "cross-encoder"
     uses = (*FineTuningRecipe.uses, "histories", "response_candidates")
     keyed_by = (*CONVERSATION_COLUMNS, "context", "slot", "label")
-    unit_column = "context"
+    unit_column, unit_output = "context", "ctx_id"
 
     negatives: int | None = option(
         None, "False responses drawn for each context.  [default: 1 to train, 9 to evaluate]", minimum=0
@@ -73,13 +73,20 @@ class CrossEncoder(FineTuningRecipe):
         columns[skipped("no reply")] = ~numbers(offered["has_reply"])
         if self.hard_negatives:
             columns[TURN_HASHES] = turn_hashes(offered, self.tokens, self.max_utr_num)
-        is_alone = numbers(offered["has_own"]) | columns[skipped("no context")] | columns[skipped("no reply")]
+        is_skipped = columns[skipped("no context")] | columns[skipped("no reply")]
+        is_alone = numbers(offered["has_own"]) | is_skipped
         usual = 9 if self.input_split.is_scored else 1
         wanted = max(usual, self.hard_negatives) if self.negatives is None else self.negatives
         candidates = Ragged.filled(0, np.where(is_alone, 1, 1 + wanted))
         rows, slots = candidates.rows, candidates.places - 1
-        encoded = pa.table(columns | {name: offered[name] for name in ("index", "context")}).take(rows)
+        encoded = pa.table(columns | {name: offered[name] for name in ("index", "context", SOURCE_ROW)}).take(rows)
         labels = numbers(offered["label"])[rows] * (slots < 0)
+        if self.input_split.is_one_batch:  # such as a last one of a single row, which must not stop the whole `map`
+            is_pooled = ~is_skipped & (numbers(offered["label"]) == 1)
+            has_no_other = len(np.unique(columns["response_hash"][is_pooled])) < 2
+            encoded = encoded.append_column(
+                skipped("false response, of which its batch has none"), [(slots >= 0) & has_no_other]
+            )
         return encoded.append_column("slot", pa.array(slots)).append_column("label", pa.array(labels))
 
     def assemble(self, batch: pa.Table, pool: _Pool, draws: Draws) -> Batch:
@@ -136,8 +143,8 @@ class CrossEncoder(FineTuningRecipe):
         """Of one output row or a batch of them, whether or not the model takes segments."""
         return self._pair_marks.segments_in(np.asarray(made[self._names.ids]), np.asarray(made[self._names.mask]))
 
-    def _idle_settings(self) -> dict[str, str]:
-        idle, split = super()._idle_settings(), self.input_split
+    def idle_settings(self) -> dict[str, str]:
+        idle, split = super().idle_settings(), self.input_split
         if split.has_zero_labels and judges_responses(split):
             idle["negatives"] = idle["hard_negatives"] = "the corpus has false responses of its own"
         return idle
@@ -147,19 +154,15 @@ class CrossEncoder(FineTuningRecipe):
         return self.negatives is not None or self.hard_negatives > 0
 
     @property
-    def _takes_last_turn_for_reply(self) -> bool:
+    def assumes_reply(self) -> bool:
         return True
 
-    def _notices(self) -> list[str]:
+    def notices(self) -> list[str]:
         split = self.input_split
         is_all_true = (
             "group" in split.features and split.labelled and not split.has_zero_labels and not self._wants_negatives
         )
-        return super()._notices() + ["no row has a false response; pass --negatives to draw some"] * is_all_true
-
-    @property
-    def _unit_output(self) -> str:
-        return "ctx_id"
+        return super().notices() + ["no row has a false response; pass --negatives to draw some"] * is_all_true
 
     def make_pool(self, encoded: pa.Table) -> _Pool:
         talks = Conversations(encoded)
@@ -168,7 +171,7 @@ class CrossEncoder(FineTuningRecipe):
         hard = HardNegatives(talks, true_rows) if is_drawing else None
         return _Pool(talks, Negatives(talks.values("response_hash"), talks.threads, true_rows), hard)
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         lengths = self._segments(batch).sum(axis=1)
         return {"response": response_rules(lengths, batch[self._names.label], batch["ctx_id"])}
 

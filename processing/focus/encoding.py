@@ -8,6 +8,7 @@ import pyarrow as pa
 from turnloom._core.counts import changed, counted, skipped, truncated
 from turnloom._core.inputs import optional_texts, read_texts
 from turnloom._core.ragged import Array, Ragged, nest, offsets_of
+from turnloom._core.recipe import SOURCE_ROW
 from turnloom.processing._shared.rounds import PARAGRAPHS, Rounds, best_paragraphs, stripped
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Encoder:
         self.out: dict[str, Any] = {
             "dialogue_id": batch["id"].cast(pa.string()).take(self.rounds.dialogue),
             "index": batch["index"].take(self.rounds.dialogue),
+            SOURCE_ROW: batch["index"].take(self.rounds.dialogue),
             "round": self.rounds.number,
         }
 

@@ -45,6 +45,10 @@ class FocusGpt2(FocusRecipe):
             out["tot_knowledge_token_ids"] = marked.repeat(PARAGRAPHS, axis=1)
         return out
 
+    def row_lengths(self, encoded: pa.Table) -> dict[str, Array]:
+        """Those of the base still hold, since the column that `assemble` adds has a fixed shape."""
+        return super().row_lengths(encoded)
+
     def _sequences(self, pieces: Pieces) -> Batch:
         marks = self._marks
         # The reply with its end token: the tokens that carry loss.

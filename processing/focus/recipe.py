@@ -113,9 +113,9 @@ class FocusRecipe(TokenizingRecipe):
             parts[f"paragraph {rank}"] = styled(self.tokens, self._unpadded(paragraph)) or "empty"
         return Description(parts)
 
-    def _idle_settings(self) -> dict[str, str]:
+    def idle_settings(self) -> dict[str, str]:
         of_knowledge = () if self._has_knowledge else ("num_knowledge_candidates", "knowledge_in_input")
-        return super()._idle_settings() | dict.fromkeys(of_knowledge, "the rows have no knowledge")
+        return super().idle_settings() | dict.fromkeys(of_knowledge, "the rows have no knowledge")
 
     @property
     def _is_stock_prompt(self) -> bool:
@@ -126,7 +126,7 @@ class FocusRecipe(TokenizingRecipe):
         """The original's are lined up in another way, and so have another name."""
         return "lm_labels" if self.original else "labels"
 
-    def _lengths(self, encoded: pa.Table) -> dict[str, Array]:
+    def row_lengths(self, encoded: pa.Table) -> dict[str, Array]:
         def items(name: str) -> Array:
             return Ragged.from_arrow(encoded[name]).lengths
 
@@ -212,7 +212,7 @@ class FocusRecipe(TokenizingRecipe):
             labels["right knowledge candidate"] = (batch["knowledge_grounding"], ())
         return Measures({"input tokens": (lengths, self.max_length)}, labels)
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         found = {"persona": class_rules(batch["persona_grounding"])}
         return found | ({"knowledge": class_rules(batch["knowledge_grounding"])} if self._has_knowledge else {})
 

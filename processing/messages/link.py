@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.arrow import codes_of, flags, pair_codes, with_columns
+from turnloom._core.arrow import STRING, codes_of, flags, pair_codes, with_columns
 from turnloom._core.counts import Counts, changed, counted
 from turnloom._core.ragged import Array, Ragged, numbers, unnest
 from turnloom._core.tables import FORWARDED, NOTICE
@@ -53,7 +53,7 @@ def link_mentions(messages: pa.Table) -> pa.Table:
     may_link = (~flags(messages["has_links"]) & ~is_kind(messages, FORWARDED))[replies]
     if not may_link.any():
         return messages
-    (speakers, named), topics = codes_of(messages["speaker"], people), topic_numbers(messages)
+    (speakers, named), topics = codes_of(messages["speaker"], people.cast(STRING)), topic_numbers(messages)
     pairs = pair_codes(np.concatenate([topics, topics[replies]]), np.concatenate([speakers, named]))
     targets = latest_before(
         np.where(is_kind(messages, NOTICE), -1, pairs[: len(topics)]), pairs[len(topics) :], replies

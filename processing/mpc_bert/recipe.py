@@ -117,19 +117,19 @@ class MpcBert(ConversationRecipe):
     def copies_per_row(self) -> int:
         return self.dupe_factor
 
-    def _idle_settings(self) -> dict[str, str]:
+    def idle_settings(self) -> dict[str, str]:
         idle = {name: f"--objectives has no {its}" for name, its in _SETTINGS_OF.items() if its not in self.objectives}
-        return super()._idle_settings() | idle
+        return super().idle_settings() | idle
 
     @property
-    def _takes_last_turn_for_reply(self) -> bool:
+    def assumes_reply(self) -> bool:
         return "nsp" in self.objectives
 
     @property
     def _has_all_iss_labels(self) -> bool:
         return not self.original and "iss" in self.objectives
 
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
         return rules_of(batch)
 
     def _has_view(self, view: str) -> bool:

@@ -43,7 +43,10 @@ def write(folder, files):
 
 
 def plain(rows):
-    return [{name: value for name, value in row.items() if name != "source"} for row in rows]
+    return [
+        {name: str(value) if name == "time" else value for name, value in row.items() if name != "source"}
+        for row in rows
+    ]
 
 
 def read(corpus, path, **options):

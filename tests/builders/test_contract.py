@@ -17,6 +17,7 @@ import yaml
 import turnloom
 from turnloom import InputError
 from turnloom._cache.provenance import Provenance
+from turnloom._core.tables import CUT, MESSAGES
 from turnloom.builders import _CORPORA
 
 from .corpora import FIXTURES, plain, read, tarred, write, zipped
@@ -36,6 +37,10 @@ COMPRESSORS = {
 
 def cached(case, path, **options):
     return turnloom.load_dataset(case.corpus, data_files=path, split="train", **options)
+
+
+def declared_by(builder):
+    return CUT if builder.columns is MESSAGES else builder.columns
 
 
 def edited(case):
@@ -66,13 +71,13 @@ def test_is_a_real_builder_with_a_card(corpus):
     sections = dict(re.findall(r"^## (.+)\n((?:(?!## ).*\n)*)", body, re.MULTILINE))
     for title in ("Source", "Fields", "Splits", "Licence", "Limits", "Citation"):
         assert sections[title].strip()
-    assert [column for column in builder.columns if f"`{column}`" not in sections["Fields"]] == []
+    assert [column for column in declared_by(builder) if f"`{column}`" not in sections["Fields"]] == []
 
 
 @every_corpus
 def test_rows_have_the_declared_features_and_the_core_columns(case, clean, tmp_path):
     rows = cached(case, tmp_path / "clean")
-    declared = _CORPORA[case.corpus.partition("/")[0]].columns
+    declared = declared_by(_CORPORA[case.corpus.partition("/")[0]])
     assert type(rows) is datasets.Dataset
     assert rows.info.description
     assert rows.info.license

@@ -170,7 +170,7 @@ def test_an_error_names_its_line_in_the_whole_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("builder", [FocusBuilder, UbuntuIrcBuilder, UbuntuV1Builder])
 def test_plain_files_need_no_python_for_each_row(builder, tmp_path, monkeypatch):
     expected = list(sample(builder.corpus, streaming=True))
-    monkeypatch.setattr(builder, "read", None)
+    monkeypatch.setattr(next(base for base in builder.__mro__ if "read" in vars(base)), "read", None)
     assert sample(builder.corpus, cache_dir=tmp_path).to_list() == expected
 
 

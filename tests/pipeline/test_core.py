@@ -56,11 +56,15 @@ FOCUS += [
 def test_ragged_rows_are_as_long_as_declared_and_are_assembled_once(recipe, tmp_path, monkeypatch):
     split = encoded(sample("focus"), recipe)
     for row in range(len(split)):
-        declared = split.recipe._lengths(split.table.slice(row, 1))
+        declared = split.recipe.row_lengths(split.table.slice(row, 1))
         assembled = longest(split.columns, split.assemble(np.array([row]), np.array([0])).batch)
         assert {name: lengths[0] for name, lengths in declared.items()} == assembled
     sizes, assemble = [], type(recipe).assemble
-    monkeypatch.setattr(type(recipe), "assemble", lambda *given: sizes.append(len(given[1])) or assemble(*given))
+    monkeypatch.setattr(
+        next(base for base in type(recipe).__mro__ if "assemble" in vars(base)),
+        "assemble",
+        lambda *given: sizes.append(len(given[1])) or assemble(*given),
+    )
     turnloom.build(sample("focus"), recipe, tmp_path, "tfrecord")
     assert sum(sizes) == len(split)
 

@@ -13,8 +13,9 @@ import pytest
 import turnloom
 from chat_templates import CONVERSATIONS, NAMES, PLAIN, TOOLS, said, source_of, tokenizer_for, twin_of
 from support import ROOT
-from turnloom._core.recipe import InputSplit
-from turnloom._engine.settings import bind
+from turnloom._core.recipe import SplitInfo
+from turnloom._engine.encoding import encode_batch
+from turnloom._engine.settings import for_split
 from turnloom.processing.chat.rendering import only_prints_content
 
 FEATURES = datasets.Features(dict.fromkeys(["messages", "tools"], datasets.List(datasets.Json())))
@@ -35,10 +36,11 @@ EXPLAINED = [
 def encoded(tokenizer, rows, **settings):
     """With the skipped rows and their flags."""
     dated = {"date": datetime.date.today().isoformat()}  # as `apply_chat_template` has it
-    recipe = bind(
-        turnloom.Chat(tokenizer=tokenizer, max_length=99_999, **dated | settings), InputSplit("train", FEATURES)
+    recipe = for_split(
+        turnloom.Chat(tokenizer=tokenizer, max_length=99_999, **dated | settings), SplitInfo("train", FEATURES)
     )
-    return recipe.encode(datasets.Dataset.from_list(rows, features=FEATURES).with_format("arrow")[:]).to_pylist()
+    batch = datasets.Dataset.from_list(rows, features=FEATURES).with_format("arrow")[:]
+    return encode_batch(batch, range(len(rows)), recipe).to_pylist()
 
 
 def runs(tokenizer, ids, mask):

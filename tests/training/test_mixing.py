@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import turnloom
 from support import files_of, number_in, numbered_talks, read_output, rows_of, sample, talk, unpadded
-from turnloom._engine.mixture import Mixing
+from turnloom._engine.mixture import MixtureShares
 
 SMALL, LARGE = range(7), range(100, 130)
 
@@ -65,7 +65,7 @@ def test_shares_are_exact_and_no_row_repeats_before_all_have_come(rows, shares, 
 @settings(max_examples=60)
 @given(st.lists(st.floats(0, 1e9), min_size=1, max_size=6).filter(any), st.integers(1, 1 << 31))
 def test_any_weights_share_the_rows_to_within_one(weights, rows):
-    shares = Mixing(("a",) * len(weights), (), tuple(weights), rows).shares([5] * len(weights))
+    shares = MixtureShares(("a",) * len(weights), (), tuple(weights), rows).shares([5] * len(weights))
     assert sum(shares) == rows
     assert shares == pytest.approx([rows * (weight / sum(weights)) for weight in weights], abs=1)
 

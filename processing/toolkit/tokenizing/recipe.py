@@ -6,15 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from turnloom._core.options import option
+from turnloom._core.options import DefaultName, option
 from turnloom._core.recipe import Recipe, Resource
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.resource import TokenizerResource
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
-
-
-class DefaultName(str):
-    """The name of a tokenizer that the user did not choose, even where they might have typed the same."""
 
 
 def tokenizer_option(default: str | None) -> Any:
@@ -28,7 +24,7 @@ class TokenizingRecipe(Recipe):
     Args:
         tokenizer: A Hub name, a folder, a `vocab.txt`, a `tokenizer.json` or a `transformers` tokenizer.
         do_lower_case: Lower-case the text, where the tokenizer is a bare `vocab.txt`.
-        seed, shuffle: As for `Recipe`.
+        seed, shuffle, keep_columns, input_split: As for `Recipe`.
 
     Example:
         def encode(self, batch):
@@ -42,7 +38,7 @@ class TokenizingRecipe(Recipe):
     def __getstate__(self) -> dict[str, Any]:
         """Workers get our copy of a tokenizer object, so that they need not import `transformers`."""
         is_named = isinstance(self.tokenizer, str | Path | None)
-        return vars(self) | ({} if is_named else {"tokenizer": self.tokens, "tokens": self.tokens})
+        return super().__getstate__() | ({} if is_named else {"tokenizer": self.tokens, "tokens": self.tokens})
 
     @cached_property
     def tokens(self) -> Tokenizer:
@@ -53,15 +49,20 @@ class TokenizingRecipe(Recipe):
     def _tokenizer_resource(self) -> TokenizerResource:
         return TokenizerResource(self.tokens)
 
-    def _idle_settings(self) -> dict[str, str]:
+    @property
+    def reads_eou(self) -> bool:
+        """To a subword tokenizer the mark is six tokens, which only a paper's own arrays keep."""
+        return bool(getattr(self, "original", False))
+
+    def idle_settings(self) -> dict[str, str]:
         lowercases = self.tokenizer and getattr(self.tokens.backend.normalizer, "lowercase", None)
         return {} if lowercases == self.do_lower_case else {"do_lower_case": "the tokenizer is no bare vocab.txt"}
 
-    def _resources(self) -> dict[str, Resource]:
+    def resources(self) -> dict[str, Resource]:
         return {"tokenizer": self._tokenizer_resource}
 
     @classmethod
-    def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
+    def from_manifest(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         local_copy("tokenizer/tokenizer_config.json")
         settings = settings | {"tokenizer": local_copy("tokenizer/tokenizer.json")}
         return cls(**settings)

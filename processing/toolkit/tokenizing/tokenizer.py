@@ -109,15 +109,15 @@ class Tokenizer:
         flags[[number for token, number in vocabulary.items() if is_inner(token) and number not in self._added]] = True
         return flags
 
-    def encode(self, texts: pa.Array | pa.ChunkedArray, follows: Array | None = None) -> Ragged:
+    def encode(self, texts: pa.Array | pa.ChunkedArray | list[str], follows: Array | None = None) -> Ragged:
         """The ids of each text alone, with no special tokens. A text that repeats is tokenized once.
 
         Args:
-            texts: An Arrow array of texts.
+            texts: A list or an Arrow array of texts.
             follows: Flags the texts whose ids will stand right after those of another. With a tokenizer that spells
                 spaces, such as RoBERTa's, they get one in front, so that two words do not run together.
         """
-        texts = one_chunk(texts)
+        texts = pa.array(texts, pa.large_string()) if isinstance(texts, list) else one_chunk(texts)
         if follows is not None and self._spells_spaces:
             spaced = pc.replace_substring_regex(texts, r"^(\S)", r" \1", max_replacements=1)
             texts = pc.if_else(pa.array(follows), spaced, texts)

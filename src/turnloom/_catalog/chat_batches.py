@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from turnloom._catalog.step_builder import BATCH_ROWS
 from turnloom._core.arrow import codes_of, whole_runs, with_columns
-from turnloom._core.inputs import Rows, batches
+from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._core.ragged import run_starts
 from turnloom._core.tables import MESSAGES
-from turnloom._engine.inspecting import features_in
 from turnloom.builders._readers.message_columns import USUAL
 from turnloom.builders._readers.values import plain_name
 from turnloom.errors import InputError

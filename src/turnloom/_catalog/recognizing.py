@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from turnloom._cache.downloads import download
 from turnloom._io.files import File
 from turnloom._io.finding import find, is_clutter
+from turnloom._io.storage import is_remote
 from turnloom.builders import _CORPORA
 from turnloom.builders._base.signatures import lookalikes
 from turnloom.errors import InputError
@@ -13,11 +15,14 @@ _SUFFIXES = {""} | {Path(f"a{suffix}").suffix for builder in _CORPORA.values() f
 _MOST_FILES = 200
 
 
-def corpus_of(addresses: Iterable[str], encoding: str) -> str | None:
-    """None unless all the files that look like a corpus look like the same one."""
+def corpus_of(addresses: Iterable[str], encoding: str, cache: Path | None = None) -> str | None:
+    """None unless all the files that look like a corpus look like the same one.
+
+    Remote archives, which cannot be looked into from afar, are downloaded to the `cache`.
+    """
     try:
-        files = [file for address in addresses for file in _files(address)]
-    except InputError:
+        files = [file for address in addresses for file in _files(address, cache)]
+    except (InputError, LookupError):  # reading the files names the fault
         return None
     if len(files) > 1:
         files = [file for file in files if file.path.suffix.lower() in _SUFFIXES and not is_clutter(file.path)]
@@ -28,8 +33,10 @@ def corpus_of(addresses: Iterable[str], encoding: str) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
-def _files(address: str) -> list[File]:
-    files, is_folder = find(address, None)
+def _files(address: str, cache: Path | None) -> list[File]:
+    files, is_folder = find(address, None, cache)
     if is_folder and any(file.path.suffix.lower() in _SUFFIXES for file in files):
         return files
+    if cache is not None and is_remote(address):
+        files = [download(file, cache, fixed=False) if file.is_archive() else file for file in files]
     return [member for file in files for member in (file.members() if file.is_archive() else [file])]

@@ -11,8 +11,8 @@ from turnloom._cache.provenance import InputFile, Provenance
 from turnloom._cache.reports import Reports
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest, rows_digest
-from turnloom._core.inputs import Rows, batches
-from turnloom._engine.inspecting import check_kind, features_in
+from turnloom._core.inputs import Rows, batches, features_in
+from turnloom._engine.inspecting import check_kind
 from turnloom._engine.sharding import Shards, what_shards_give
 from turnloom._io.own_files import HIDDEN
 from turnloom._io.storage import PathLike, writing_cache

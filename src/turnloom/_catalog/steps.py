@@ -11,10 +11,9 @@ from turnloom._cache.provenance import Provenance
 from turnloom._catalog.chat_batches import check_columns, whole_chats
 from turnloom._catalog.step_builder import Step, StepBuilder
 from turnloom._core.counts import Counts
-from turnloom._core.inputs import Rows
+from turnloom._core.inputs import Rows, features_in
 from turnloom._core.options import check_count, flag
 from turnloom._core.tables import CUT, MESSAGES, TEXTS
-from turnloom._engine.inspecting import features_in
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
 from turnloom.errors import SettingsError

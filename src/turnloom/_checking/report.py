@@ -10,7 +10,7 @@ from turnloom._core.inputs import Rows
 from turnloom._core.recipe import Recipe
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.mixture import Mixture
-from turnloom._engine.sources import Sources, sources_of, split_names
+from turnloom._engine.sources import SplitSources, sources_of, split_names
 from turnloom._engine.splits import Data, check_has_split, named_splits, naming
 
 
@@ -31,12 +31,12 @@ def check(data: Data | Mixture, recipe: Recipe | None = None) -> dict[str, Any]:
     return report_on(data, [] if recipe is None else sources_of(data, recipe))
 
 
-def report_on(data: Data | Mixture, bound: list[Sources], only: str | None = None) -> dict[str, Any]:
+def report_on(data: Data | Mixture, bound: list[SplitSources], only: str | None = None) -> dict[str, Any]:
     """`bound` are the splits with their recipe, if there is one."""
     sources = data.sources if isinstance(data, Mixture) else {"": named_splits(data)}
     names = split_names(data)
     check_has_split(names, only)
-    wants_links = not bound or bound[0].first.recipe._takes_last_turn_for_reply
+    wants_links = not bound or bound[0].first.recipe.assumes_reply
     shown = [only] if only else names
     texts = {"train": _text_checks(sources, "train", None, wants_links, is_shown="train" in shown)}
     train = known_turns(texts["train"]) if "train" in names else None

@@ -15,10 +15,10 @@ from turnloom._core.columns import Batch
 from turnloom._core.counts import Counts, Kind, counted, objective_of, skipped, unknown_among
 from turnloom._core.inputs import batches
 from turnloom._core.ragged import Array
+from turnloom._engine.chunks import on_disk
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import encode_batch, encode_split, vocabulary_flag, without_counts
-from turnloom._engine.splits import Split
-from turnloom._engine.windows import on_disk
+from turnloom._engine.splits import SourceSplit
 
 _RULED_ROWS = 100_000
 _BATCH_ROWS = 1024
@@ -28,7 +28,7 @@ _NO_TARGET = "without "
 class TensorCheck:
     """Of one split of one source. `rules` holds each batch's, by task and name."""
 
-    def __init__(self, given: Split) -> None:
+    def __init__(self, given: SourceSplit) -> None:
         self.source = given.source
         self.rules: dict[tuple[str, str], list[Rule]] = defaultdict(list)
         with on_disk(given) as self._split:
@@ -51,7 +51,7 @@ class TensorCheck:
         return counts
 
     def _add_rules(self, batch: Batch) -> None:
-        for task, rules in self._encoded.recipe._rules(batch).items():
+        for task, rules in self._encoded.recipe.baselines(batch).items():
             for name, rule in rules.items():
                 self.rules[task, name].append(rule)
 

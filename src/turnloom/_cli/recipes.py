@@ -14,13 +14,16 @@ from turnloom._catalog.names import RECIPES, corpus_named, mixture_named
 from turnloom._catalog.recognizing import corpus_of
 from turnloom._cli.flags import flag_of, other_options, typed
 from turnloom._core.options import flag, options_of
+from turnloom._io.storage import cache_root
 from turnloom._samples import sample_folder
 from turnloom.builders import Corpus
+from turnloom.builders._base.chat_corpus import ChatCorpus
 from turnloom.builders._base.inputs import data_files_of
-from turnloom.errors import InputError, SettingsError
+from turnloom.errors import SettingsError
 from turnloom.processing import Recipe
 
 _log = logging.getLogger("turnloom")
+_KEEP = "keep_columns"  # one flag takes a chat's column through the conversations to the rows
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,13 @@ class RecipeGroup(click.Group):
             {
                 "the command": [param.name or "" for params in sections.values() for param in params],
                 f"the recipe {name}": [spec.name for spec in settings],
-                f"the corpus {corpus}": [spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS)],
+                f"the corpus {corpus}": [
+                    spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS) if spec.name != _KEEP
+                ],
             }
         )
         taken = {spec.name for spec in settings}
-        own = [] if mixture else list(options_of(builder.BUILDER_CONFIG_CLASS))
+        own = [] if mixture else [spec for spec in options_of(builder.BUILDER_CONFIG_CLASS) if spec.name not in taken]
         others = [spec for spec in ([] if mixture else other_options(builder)) if spec.name not in taken]
         options = [*own, *others]
         passed_on = ["split", *(param.name or "" for param in sections[self._title])]
@@ -89,9 +94,12 @@ class RecipeGroup(click.Group):
 
             def load(**more: Any) -> Any:
                 more = typed(options, values) | more | {"cache_dir": cache_dir}
-                if files and not named_corpus:
-                    return _load_any(corpus, files, more)
-                return mixture or load_dataset(corpus, data_files=files, **more)
+                if mixture:
+                    return mixture
+                found = _recognized(corpus, files, more) if files and not (named_corpus or sample) else corpus
+                if name and values[_KEEP] and issubclass(corpus_named(found)[0], ChatCorpus):
+                    more[_KEEP] = values[_KEEP]
+                return load_dataset(found, data_files=files, **more)
 
             given = Invocation(recipe(**typed(settings, values)) if name else None, load)
             self._run(given, **{key: values[key] for key in passed_on})
@@ -99,17 +107,15 @@ class RecipeGroup(click.Group):
         return _Command(name or "", sections, callback=callback, help=_prose(recipe) if name else self.help)
 
 
-def _load_any(default: str, files: dict[str, list[str]], options: dict[str, Any]) -> Any:
-    """The recipe's own corpus comes first, so what it can read is never taken for another."""
-    try:
-        return load_dataset(default, data_files=files, **options)
-    except (InputError, SettingsError):
-        addresses = [address for group in files.values() for address in group]
-        found = corpus_of(addresses, options.get("encoding", "utf-8"))
-        if found in (None, default):
-            raise
-    _log.info("No --corpus is given, and %s looks like %s. It is read as that.", addresses[0], found)
-    return load_dataset(str(found), data_files=files, **options)
+def _recognized(default: str, files: dict[str, list[str]], options: dict[str, Any]) -> str:
+    """What the files plainly are, or else the recipe's own corpus."""
+    addresses = [address for group in files.values() for address in group]
+    found = corpus_of(addresses, options.get("encoding", "utf-8"), cache_root(options["cache_dir"]))
+    if found is None or found.partition("/")[0] == default.partition("/")[0] == found:
+        return default
+    if found != default:
+        _log.info("No --corpus is given, and %s looks like %s. It is read as that.", addresses[0], found)
+    return found
 
 
 class _Command(click.Command):

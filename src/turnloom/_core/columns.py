@@ -1,5 +1,6 @@
 """What a recipe declares about each output column. The features, the manifest and every writer follow from it."""
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,10 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.json_columns import stored_type
 from turnloom._core.ragged import Array, Ragged, is_list, nest, numbers, one_chunk, run_starts, spans
+from turnloom._core.roles import json_text
+from turnloom.errors import SettingsError
 
 # A column of fixed shape is an array with rows first. A ragged one holds its innermost lists. Text stays in Arrow.
 Values: TypeAlias = Array | Ragged | pa.Array
@@ -38,24 +42,26 @@ class Column:
         mask: The column whose trailing zeros mark this one's padding, which may be itself. A stream cuts
             the columns of one mask to one width, and groups rows by it.
         is_tensor: With False, it exists in Arrow and Parquet only, as text does.
+        feature: With the dtype "kept", the JSON of a source column's feature. It too is no tensor.
 
     Example:
         Column("candidates", "int32", (5, "tokens"), pad=0)  # five lists of any length
     """
 
     name: str
-    dtype: Literal["int8", "int16", "int32", "int64", "float32", "string", "messages", "objects"] = "int32"
+    dtype: Literal["int8", "int16", "int32", "int64", "float32", "string", "messages", "objects", "kept"] = "int32"
     shape: tuple[int | str, ...] = ()
     pad: int = 0
     raw: bool = False
     pad_left: bool = False
     mask: str | None = None
     is_tensor: bool = True
+    feature: str | None = None
 
     @property
     def is_text(self) -> bool:
-        """Whether it holds text, and so is no tensor."""
-        return self.dtype in _TEXT
+        """Whether it stays in Arrow, as text does, and so is no tensor."""
+        return self.dtype in _TEXT or self.feature is not None
 
     @property
     def width_name(self) -> str | None:
@@ -75,10 +81,19 @@ def tensor_columns(columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if column.is_tensor and not column.is_text]
 
 
+def check_are_tensors(columns: Sequence[Column], remedy: str) -> None:
+    for column in columns:
+        if column.feature:
+            raise SettingsError(
+                f"The kept column {column.name} holds no integers or float32, which a tensor needs. {remedy}"
+            )
+
+
 def features_of(columns: Sequence[Column]) -> datasets.Features:
     features = {}
     for column in columns:
-        feature = _TEXT.get(column.dtype) or datasets.Value(column.dtype)
+        kept = column.feature and datasets.Features.from_dict({"": json.loads(column.feature)})[""]
+        feature = kept or _TEXT.get(column.dtype) or datasets.Value(column.dtype)
         for size in reversed(column.shape):
             feature = datasets.List(feature, length=size if isinstance(size, int) else -1)
         features[column.name] = feature
@@ -87,6 +102,8 @@ def features_of(columns: Sequence[Column]) -> datasets.Features:
 
 def conform(column: Column, values: Values, rows: int) -> Values:
     """Check a batch of one column against its declaration, and bring it to the declared type."""
+    if isinstance(values, list | tuple):
+        values = _from_lists(column, values)
     if column.is_text:
         return _counted(column, one_chunk(values), rows)
     if column.width_name:
@@ -101,6 +118,21 @@ def conform(column: Column, values: Values, rows: int) -> Values:
     if array.shape != shape:
         raise ValueError(f"The column {column.name} has the shape {array.shape}, but its recipe declares {shape}.")
     return _cast(column, array)
+
+
+def _from_lists(column: Column, values: Sequence[Any]) -> Values:
+    if column.dtype == "objects":
+        return pa.array(
+            [[own if isinstance(own, str) else json_text(own) for own in row] for row in values], pa.list_(pa.string())
+        )
+    if column.is_text:
+        return pa.array(values, features_of([column]).arrow_schema.field(0).type)
+    if not column.width_name:
+        return np.asarray(values)
+    for _ in fixed_dimensions(column):
+        values = [inner for outer in values for inner in outer]
+    flat = np.array([value for own in values for value in own])
+    return Ragged.from_lengths(flat, np.array(list(map(len, values)), np.int64))
 
 
 def _counted(column: Column, values: Any, size: int) -> Any:
@@ -128,7 +160,7 @@ def to_table(columns: Sequence[Column], batch: Batch, schema: pa.Schema) -> pa.T
             # The length is given, since it does not follow from that of the items where the size is 0.
             length = rows * math.prod(sizes[:depth])
             array = pa.Array.from_buffers(pa.list_(array.type, size), length, [None], children=[array])
-        arrays.append(array if array.type == field.type else array.cast(field.type))
+        arrays.append(array if array.type == field.type else array.cast(stored_type(field.type)).cast(field.type))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 

@@ -65,15 +65,10 @@ def _contents(path: str, array: pa.Array) -> Iterator[tuple[str, Any]]:
         yield path, "".join(f"{value!r}\0" for value in array.to_pylist()).encode()
 
 
-def is_built_in(cls: type) -> bool:
-    """Whether it is turnloom's, and not a user's."""
-    return cls.__module__.startswith("turnloom.")
-
-
 def code_digest(packages: Iterable[str], cls: type = object) -> str:
     """Of these packages of turnloom, and of the file that defines a user's subclass."""
-    foreign = [base for base in cls.__mro__ if base.__module__.split(".")[0] not in ("builtins", "abc", "datasets")]
-    users = [_source(base) for base in foreign if not is_built_in(base)]
+    libraries = ("builtins", "abc", "datasets", "turnloom")
+    users = [_source(base) for base in cls.__mro__ if base.__module__.split(".")[0] not in libraries]
     return digest([_package_digest(package) for package in packages], users)
 
 

@@ -1,5 +1,6 @@
 """Checked access to source columns. A recipe may be given any dataset, and its kernels trust what passes here."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -13,11 +14,24 @@ from turnloom.errors import InputError
 
 Rows: TypeAlias = datasets.Dataset | datasets.IterableDataset
 
+HEAD_ROWS = 256  # a stream is judged by its first rows
+
 
 def unformatted(data: datasets.IterableDataset, decodes: bool = True) -> datasets.IterableDataset:
     plain = (data if decodes else data.decode(False)).with_format(None)
     plain.set_epoch(data.epoch)  # which the copy loses, and on which a shuffled stream's rows may depend
     return plain
+
+
+def features_in(rows: Rows) -> datasets.Features:
+    """A copy. A stream that declares none is judged by its first rows."""
+    if rows.features:
+        return datasets.Features(rows.features)
+    head = list(itertools.islice(unformatted(rows), HEAD_ROWS))
+    names = dict.fromkeys(name for row in head for name in row)
+    return datasets.Features.from_arrow_schema(
+        pa.table({name: [row.get(name) for row in head] for name in names}).schema
+    )
 
 
 def batches(data: Rows, columns: Sequence[str], size: int) -> Iterator[pa.Table]:

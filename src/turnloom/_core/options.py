@@ -31,6 +31,10 @@ def repeated_option(help: str) -> Any:
     return dataclasses.field(default=(), metadata={"help": f"{help} Repeatable.", "is_repeated": True})
 
 
+class DefaultName(str):
+    """The name of a tokenizer that the user did not choose, even where they might have typed the same."""
+
+
 class Option(NamedTuple):
     name: str
     default: Any
@@ -123,9 +127,8 @@ def _refusal(spec: Option, value: Any, wanted: str) -> SettingsError:
 
 def document_options(cls: type, settings: type, example: str) -> None:
     """Complete a class's docstring from the help of its options, so that each is described in one place."""
-    arguments = [
-        f"    {field.name}: {field.metadata['help']}" for field in dataclasses.fields(settings) if field.metadata
-    ]
+    fields = [field for field in dataclasses.fields(settings) if field.metadata]
+    arguments = [f"    {field.name}: {field.metadata.get('help') or field.metadata['note']}" for field in fields]
     cls.__doc__ = "\n".join(
         [inspect.cleandoc(cls.__doc__ or ""), "", "Args:", *arguments, "", "Example:", f"    {example}"]
     )

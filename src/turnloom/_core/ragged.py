@@ -29,6 +29,10 @@ def one_chunk(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column
 
 
+def has_null(values: pa.Array) -> bool:
+    return bool(values.null_count) or (is_list(values.type) and has_null(values.flatten()))
+
+
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     values: Array = one_chunk(column).to_numpy(zero_copy_only=False)
     return values
@@ -210,6 +214,10 @@ class Ragged:
         matrix = np.full((len(self), width), value, self.values.dtype)
         matrix[np.arange(width)[:: -1 if left else 1] < lengths[:, None]] = self.values
         return matrix
+
+    def to_lists(self) -> list[list[Any]]:
+        """As Python lists."""
+        return list(self.to_arrow().to_pylist())
 
     def to_arrow(self) -> pa.Array:
         """As a list column, for the table that `encode` returns."""

@@ -1,8 +1,10 @@
-"""The contract between a recipe and the functions that run it."""
+"""A recipe: a batched function from text rows to model inputs, and what the engine asks of it."""
 
 import dataclasses
+import importlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Any, ClassVar, Protocol, Self, TypeAlias
 
 import datasets
@@ -16,12 +18,14 @@ from turnloom._core.draws import Draws
 from turnloom._core.options import check_options, option
 from turnloom._core.ragged import Array
 
+SOURCE_ROW = "source_row"
+
 Row: TypeAlias = Mapping[str, Any]
 SideFiles: TypeAlias = dict[str, Callable[[IO[bytes]], object]]
 
 
 @dataclass(frozen=True)
-class InputSplit:
+class SplitInfo:
     """What a recipe may know of the split that it runs on."""
 
     name: str = "train"
@@ -29,6 +33,7 @@ class InputSplit:
     labelled: bool = True
     has_zero_labels: bool = False
     is_scored: bool = False  # a model is evaluated on it, and not trained
+    is_one_batch: bool = False  # `encode` gets the whole pool at once, as under `map` without `bind`
 
 
 class Resource(Protocol):
@@ -48,15 +53,19 @@ class Resource(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A frozen set of settings, and the steps that turn text rows into model inputs.
+    """A batched function from text rows to model inputs, with frozen settings.
 
     A subclass is a frozen dataclass whose fields are its settings. It sets `name` and `needs`, and implements
-    `columns`, `encode` and `assemble`. Both steps run on several threads at once. Either may return extra columns of
-    counts, named by the toolkit's `truncated`, `changed` or `counted`, whose sums go into the manifest.
+    `columns` and `encode`, and `assemble` if it makes random choices. Both steps run on several threads at once.
+    Either may return extra columns of counts, named by the toolkit's `truncated`, `changed` or `counted`, whose sums
+    go into the manifest.
 
     Args:
         seed: Fixes every random choice.
         shuffle: Shuffle the rows of the output.
+        keep_columns: Source columns to carry to every row that is made from theirs.
+        input_split: The `name` and `features` of the split that the recipe runs on, whether it is `labelled`, and
+            whether it `is_scored` rather than trained on. The engine sets it, on a copy.
 
     Attributes:
         name: For the manifest and for messages.
@@ -65,10 +74,11 @@ class Recipe:
         keyed_by: The encoded columns whose content keys a row's draws, where they exist. With None all do, so that
             adding one changes every draw.
         unit_column: An encoded column whose runs of equal values a shuffle keeps together.
-        window_rows: Source rows for each call of `encode`, and in each window of an uncached stream.
+        unit_output: The output column that holds the same, if it has another name.
+        window_rows: Source rows for each call of `encode`, and in each chunk of an uncached stream.
+        assumes_reply: It takes each row's last turn for a reply, so that unlinked rows get a warning.
+        reads_eou: It wants the `__eou__` marks of Ubuntu V2, which are otherwise taken out.
         default_corpus: What the command reads without `--corpus`.
-        input_split: The `name` and `features` of the split that the recipe runs on, whether it is `labelled`, and
-            whether it `is_scored` rather than trained on.
 
     Example:
         @dataclass(frozen=True, kw_only=True)
@@ -79,10 +89,7 @@ class Recipe:
                 return [turnloom.Column("turns")]
 
             def encode(self, batch):
-                return pa.table({"turns": pc.list_value_length(batch["utterances"])})
-
-            def assemble(self, batch, pool, draws):
-                return {"turns": batch["turns"]}
+                return {"turns": [len(turns) for turns in batch["utterances"].to_pylist()]}
     """
 
     name: ClassVar[str]
@@ -90,24 +97,72 @@ class Recipe:
     uses: ClassVar[tuple[str, ...]] = ()
     keyed_by: ClassVar[tuple[str, ...] | None] = None
     unit_column: ClassVar[str | None] = None
+    unit_output: ClassVar[str | None] = None
     window_rows: ClassVar[int] = 2048
     default_corpus: ClassVar[str] = "ubuntu-irc"
-    input_split = InputSplit()  # the pipeline runs a copy of the recipe that has the real one
 
     seed: int = option(12345, "Fixes every random choice.")
     shuffle: bool = option(False, "Shuffle the rows of the output.")
+    keep_columns: tuple[str, ...] = option((), "Source columns to carry to every row that is made from theirs.")
+    input_split: SplitInfo = dataclasses.field(
+        default_factory=SplitInfo, repr=False, compare=False, metadata={"note": "What the engine knows of the split."}
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
+
+    def __call__(self, batch: Any, indices: Sequence[int] | None = None) -> Any:
+        """Make one copy of each row of a batch, with negatives from that batch.
+
+        Args:
+            batch: As `map(batched=True)` or `with_transform` passes it.
+            indices: As `with_indices=True` passes them. They tell equal rows apart, whose ids are otherwise equal.
+
+        Example:
+            rows = talks.map(turnloom.MpcBert(), batched=True, remove_columns=talks.column_names)
+        """
+        return _mapping().of_batch(self, batch, indices)
+
+    def bind(self, data: datasets.Dataset, *, cache_dir: Any = None) -> Callable[..., Any]:
+        """Encode a whole split, and return the batched function that gives the rows of `prepare`'s first copy.
+
+        Args:
+            data: The split that the function will be mapped over. Negatives come from all of it.
+            cache_dir: As for `prepare`.
+
+        Example:
+            rows = talks.map(recipe.bind(talks), batched=True, with_indices=True, remove_columns=talks.column_names)
+        """
+        return _mapping().BoundRecipe(self, data, cache_dir)  # type: ignore[no-any-return]
+
+    def collator(self, pad_to_multiple_of: int | None = None) -> Callable[[Sequence[Row]], dict[str, Any]]:
+        """Return the function that pads this recipe's rows to a batch's longest, as torch tensors.
+
+        Args:
+            pad_to_multiple_of: Round each width up to a multiple of this.
+
+        Example:
+            loader = torch.utils.data.DataLoader(rows, batch_size=32, collate_fn=recipe.collator())
+        """
+        return _mapping().Collator(self, pad_to_multiple_of)  # type: ignore[no-any-return]
+
+    @property
+    def assumes_reply(self) -> bool:
+        return False
+
+    @property
+    def reads_eou(self) -> bool:
+        return True
 
     def columns(self) -> Sequence[Column]:
         """Declare the output columns, in order."""
         raise NotImplementedError
 
-    def encode(self, batch: pa.Table) -> pa.Table:
-        """Tokenize. The result is cached, so it may depend only on the settings and on each row by itself.
+    def encode(self, batch: pa.Table) -> Any:
+        """Tokenize, into a table or a dict of lists. That is cached, so each row may depend only on its own source.
 
         Only this step may add or drop rows. It drops one by flagging it in a column named by the toolkit's `skipped`.
+        Where it makes several rows of one, `source_row` gives each its source's `index`.
 
         Args:
             batch: The columns of `needs` and `uses`, and `index`, each row's number in its split.
@@ -115,20 +170,22 @@ class Recipe:
         raise NotImplementedError
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
-        """Lay out, mask and sample: one row out for each row in, as NumPy, Arrow or `Ragged` arrays by column name.
+        """Lay out, mask and sample: one row out for each row in, as lists or arrays by column name.
+
+        By default the encoded columns are the output.
 
         Args:
             batch: Encoded rows, in any order.
             pool: What `make_pool` returned.
             draws: The only source of randomness.
         """
-        raise NotImplementedError
+        return dict(zip(batch.column_names, batch.columns, strict=True))
 
     def make_pool(self, encoded: pa.Table) -> Any:
         """Prepare what negatives are drawn from. By default that is the table itself.
 
         Args:
-            encoded: All encoded rows of the split, or of the window in an uncached stream.
+            encoded: All encoded rows of the split, or of the chunk in an uncached stream.
         """
         return encoded
 
@@ -166,45 +223,53 @@ class Recipe:
         """Name the labels in order, for the manifest."""
         return None
 
-    # For turnloom's own bases and recipes.
-
-    def _resources(self) -> dict[str, Resource]:
-        """By the name of their setting."""
-        return {}
-
-    def _idle_settings(self) -> dict[str, str]:
-        """The settings that can have no effect on this split, each with the reason."""
-        return {}
-
-    def _notices(self) -> list[str]:
-        """What else a user should hear of before this split is run, such as a column that is not used."""
-        return []
-
-    def _rules(self, batch: Batch) -> dict[str, Rules]:
-        """By name, what a model must predict in these assembled rows, with the guesses of rules that read no text."""
+    def baselines(self, batch: Batch) -> dict[str, Rules]:
+        """By task, the guesses of rules that read no text, for `check`. By default, the commonest label."""
         labels = self.describe_batch(batch).labels
         return {title: class_rules(np.asarray(values)) for title, (values, names) in labels.items() if names}
 
-    @property
-    def _takes_last_turn_for_reply(self) -> bool:
-        """So that rows which end in an unlinked message deserve a warning."""
-        return False
+    def idle_settings(self) -> dict[str, str]:
+        """Name the settings that can have no effect on `input_split`, each with the reason."""
+        return {}
 
-    def _lengths(self, encoded: pa.Table) -> dict[str, Array] | None:
-        """How long each row will be in each ragged dimension. With None, rows are assembled to find out."""
+    def notices(self) -> list[str]:
+        """Say what else a user should hear of before the split is run, such as a column that is not used."""
+        return []
+
+    def row_lengths(self, encoded: pa.Table) -> dict[str, Array] | None:
+        """Give each row's length in each ragged dimension. With None, a build assembles the rows to find out."""
         return None
 
     @property
-    def _packs_to(self) -> int | None:
-        """Join rows end to end, up to this length in the first column. All columns must be ragged, with `_lengths`."""
+    def pack_length(self) -> int | None:
+        """Join rows end to end, up to this length in the first column. All must be ragged, with `row_lengths`."""
         return None
 
-    @property
-    def _unit_output(self) -> str | None:
-        """The output column that holds what `unit_column` does, if there is one of this name."""
-        return self.unit_column
+    def resources(self) -> dict[str, Resource]:
+        """Load what the settings name, such as a tokenizer. Each is hashed by content, and saved with an output."""
+        return {}
 
     @classmethod
-    def _restored(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
-        """The recipe of a finished output, good for describing its rows. `local_copy` fetches a side file."""
+    def from_manifest(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
+        """Make the recipe of a finished output, to describe its rows. `local_copy` fetches a file of the output."""
         return cls(**settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`Dataset.map` names its cache by this, which must therefore change with the code and the named files."""
+        return {name: value for name, value in vars(self).items() if name != "_from_calls"} | {
+            "_made_of": _mapping().made_of(self)
+        }
+
+    @cached_property
+    def _from_calls(self) -> dict[str, Any]:
+        """What calls on batches have left: a copy of this recipe for each kind of batch, and the warnings given."""
+        return {}
+
+
+def setting_fields(recipe: Recipe | type[Recipe]) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(recipe) if field.name != "input_split"]
+
+
+def _mapping() -> Any:
+    """The engine stands above this module, and a recipe is only its front."""
+    return importlib.import_module("turnloom._engine.mapping")

@@ -5,38 +5,40 @@ import json
 import logging
 import pickle
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
 from turnloom._cache.damage import keep_if
 from turnloom._cache.leases import hold
+from turnloom._core.arrow import with_columns
 from turnloom._core.counts import Counts, Kind, kind_of
-from turnloom._core.hashing import is_built_in
 from turnloom._core.inputs import batches
-from turnloom._core.ragged import numbers
-from turnloom._core.recipe import Recipe
+from turnloom._core.options import DefaultName
+from turnloom._core.ragged import Ragged, has_null, numbers, one_chunk
+from turnloom._core.recipe import SOURCE_ROW, Recipe
 from turnloom._core.threads import map_ahead, processes, thread_count
 from turnloom._engine.encoded import COUNTS_KEY, EncodedSplit, read_cached
+from turnloom._engine.kept import with_kept
 from turnloom._engine.message_marks import without_message_marks
-from turnloom._engine.splits import Split, naming
+from turnloom._engine.splits import SourceSplit, naming
 from turnloom._engine.spool import Spool, read_tables
 from turnloom._io.storage import replacing, writing_cache
 from turnloom.errors import TokenizerError
-from turnloom.processing.toolkit.tokenizing.recipe import DefaultName, TokenizingRecipe
 
 _log = logging.getLogger("turnloom")
 _UNKNOWN_SHARE = 0.2
-_WINDOWS_A_TASK = 2
+_CHUNKS_A_TASK = 2
 
 
 def encode_split(
-    split: Split, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
+    split: SourceSplit, num_proc: int | None = None, seed: int | None = None, executor: Executor | None = None
 ) -> EncodedSplit:
     path = split.cache / "encoded" / f"{split.key}.arrow"
     hold(split.cache, path)
@@ -51,14 +53,30 @@ def encode_split(
 
 
 def encode_batch(batch: pa.Table, indices: Any, recipe: Recipe) -> pa.Table:
-    others = [name for name in batch.column_names if name != "index"]
-    batch = batch.select(others).append_column("index", pa.array(np.asarray(indices, np.int64)))
-    encoded = recipe.encode(without_message_marks(batch) if drops_message_marks(recipe) else batch)
-    return pa.table(encoded).replace_schema_metadata()
+    """The recipe's token rows, each with its `source_row` (or -1 where that is not known) and its kept columns."""
+    batch = with_columns(batch, index=np.asarray(indices, np.int64))
+    given = batch.select(
+        [name for name in batch.column_names if name in (*recipe.needs, *recipe.uses, "source", "index")]
+    )
+    made = recipe.encode(given if recipe.reads_eou else without_message_marks(given))
+    if not isinstance(made, pa.Table):
+        made = pa.table({name: _encoded_column(name, own, recipe) for name, own in made.items()})
+    if any(has_null(one_chunk(column)) for column in made.columns):
+        raise ValueError("A recipe's `encode` must not return missing values.")
+    if SOURCE_ROW not in made.column_names:
+        made = made.append_column(SOURCE_ROW, batch["index"] if len(made) == len(batch) else [np.full(len(made), -1)])
+    return with_kept(made, batch, recipe).replace_schema_metadata()
 
 
-def drops_message_marks(recipe: Recipe) -> bool:
-    return isinstance(recipe, TokenizingRecipe) and not getattr(recipe, "original", False)
+def _encoded_column(name: str, values: Any, recipe: Recipe) -> Any:
+    """Arrow cannot tell the type of lists that are all empty, and every batch must have the same."""
+    if isinstance(values, Ragged):
+        return values.to_arrow()
+    declared = [column for column in recipe.columns() if column.name == name and column.dtype != "objects"]
+    array = pa.array(values) if isinstance(values, list | tuple) else values
+    if isinstance(values, list | tuple) and array.type == pa.list_(pa.null()):
+        return array.cast(pa.list_(pa.float64() if declared and declared[0].dtype == "float32" else pa.int64()))
+    return array
 
 
 def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
@@ -74,25 +92,25 @@ def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
     return rows if kept.all() else rows.filter(pa.array(kept))
 
 
-def warn_of(counts: Counts, split: Split) -> None:
+def warn_of(counts: Counts, split: SourceSplit) -> None:
     """For the functions that return rows and write no manifest."""
     if words := counts.in_words():
         _log.warning("%s: %s.", split.title, words)
 
 
-def check_unknown(counts: Counts, split: Split) -> None:
+def check_unknown(counts: Counts, recipe: Recipe, title: str) -> None:
     """Refuse a tokenizer that loses the text, if nobody chose it."""
-    recipe, share = split.recipe, counts.unknown_shares().get("tokens", 0)
+    share = counts.unknown_shares().get("tokens", 0)
     is_chosen = not isinstance(getattr(recipe, "tokenizer", None), DefaultName) or getattr(recipe, "original", False)
     if share > _UNKNOWN_SHARE and not is_chosen:
         raise TokenizerError(
-            f"{split.title}: the default tokenizer is English, and does not know {share:.0%} of these tokens. Pass "
+            f"{title}: the default tokenizer is English, and does not know {share:.0%} of these tokens. Pass "
             "--tokenizer that of your model, such as google-bert/bert-base-multilingual-cased or "
             "FacebookAI/xlm-roberta-base."
         )
 
 
-def warn_of_unknown(counts: Counts, split: Split) -> bool:
+def warn_of_unknown(counts: Counts, split: SourceSplit) -> bool:
     """Whether so much of the text is lost that a warning was given."""
     shares = {what: share for what, share in counts.unknown_shares().items() if share > _UNKNOWN_SHARE}
     for what, share in shares.items():
@@ -108,21 +126,14 @@ def vocabulary_flag(recipe: Recipe) -> str:
     return "--tokenizer" if hasattr(recipe, "tokenizer") else "--vectors or --vocabulary"
 
 
-def _write_cache(split: Split, path: Path, num_proc: int | None, executor: Executor | None) -> None:
+def _write_cache(split: SourceSplit, path: Path, num_proc: int | None, executor: Executor | None) -> None:
     scratch = path.with_suffix(".scratch")
     shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
     scratch.mkdir()
     try:
         spool, counts = Spool(scratch), Counts()
-
-        def keep(table: pa.Table) -> None:
+        for table in _sent(split, executor, thread_count(num_proc)) if executor else _mapped(split, scratch, num_proc):
             spool.append(without_counts(table, counts))
-
-        # A user's recipe stays here, since its `encode` may use files that no worker has.
-        if executor and is_built_in(type(split.recipe)):
-            _send(split, executor, thread_count(num_proc), keep)
-        elif len(split.data):
-            _map(split, scratch, num_proc, keep)
         with replacing(path) as partial:
             _write_table(spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)}), partial)
     finally:
@@ -135,12 +146,12 @@ def _write_table(table: pa.Table, path: Path) -> None:
         writer.write_table(table)
 
 
-def _send(split: Split, executor: Executor, ahead: int, keep: Callable[[pa.Table], None]) -> None:
+def _sent(split: SourceSplit, executor: Executor, ahead: int) -> Iterator[pa.Table]:
     """Each task has the rows themselves, so the workers need no file."""
-    size = split.recipe.window_rows * _WINDOWS_A_TASK
+    size = split.recipe.window_rows * _CHUNKS_A_TASK
     tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
-    for table in map_ahead(functools.partial(_encode_task, pickle.dumps(split.recipe)), tasks, ahead, executor):
-        keep(table)
+    recipe = cloudpickle.dumps(split.recipe)  # with its class, if that is of a script which no worker can import
+    return map_ahead(functools.partial(_encode_task, recipe), tasks, ahead, executor)
 
 
 def _packed(table: pa.Table) -> pa.Buffer:
@@ -153,7 +164,7 @@ def _packed(table: pa.Table) -> pa.Buffer:
 
 def _encode_task(recipe: bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
     start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
-    return _encode_windows(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
+    return _encode_chunks(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
 
 
 @functools.lru_cache(maxsize=1)
@@ -162,7 +173,7 @@ def _unpickled(recipe: bytes) -> Any:
     return pickle.loads(recipe)
 
 
-def _encode_windows(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:
+def _encode_chunks(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:
     def encode(start: int) -> pa.Table:
         return encode_batch(batch.slice(start, size), indices[start : start + size], recipe)
 
@@ -170,24 +181,21 @@ def _encode_windows(batch: pa.Table, indices: Sequence[int], recipe: Recipe, thr
     return pa.concat_tables(map_ahead(encode, range(0, len(batch), size), threads), promote_options="permissive")
 
 
-def _map(split: Split, scratch: Path, num_proc: int | None, keep: Callable[[pa.Table], None]) -> None:
-    """Hand `keep` the encoded batches in order: at once in this process, and from other processes through files."""
+def _mapped(split: SourceSplit, scratch: Path, num_proc: int | None) -> Iterator[pa.Table]:
+    """Without `num_proc`, each batch of the `map` is a chunk for each thread."""
+    if not len(split.data):
+        return
     workers = processes(num_proc, len(split.data))
     threads = 1 if workers else thread_count(num_proc)
-    recipe, size = split.recipe, split.recipe.window_rows
-
-    def encode(batch: pa.Table, indices: list[int]) -> pa.Table:
-        return _encode_windows(batch, indices, recipe, threads)
-
     mapped = (
         split.opened()
         .select_columns(split.inputs)
         .with_format("arrow")
         .map(
-            encode if workers else lambda batch, indices: keep(encode(batch, indices)),
+            functools.partial(_encode_chunks, recipe=split.recipe, threads=threads),
             batched=True,
             with_indices=True,
-            batch_size=size * threads,
+            batch_size=split.recipe.window_rows * threads,
             writer_batch_size=1 << 20,
             remove_columns=split.inputs,
             cache_file_name=str(scratch / "mapped.arrow"),
@@ -196,6 +204,5 @@ def _map(split: Split, scratch: Path, num_proc: int | None, keep: Callable[[pa.T
             desc=f"Encoding {split.name}",
         )
     )
-    for file in mapped.cache_files if workers else ():
-        for table in read_tables(Path(file["filename"])):
-            keep(table)
+    for file in mapped.cache_files:
+        yield from read_tables(Path(file["filename"]))

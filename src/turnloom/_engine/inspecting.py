@@ -9,34 +9,26 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.inputs import Rows, batches, unformatted
+from turnloom._core.inputs import HEAD_ROWS, Rows, batches, features_in
 from turnloom._core.ragged import Array, Ragged, numbers
-from turnloom._core.recipe import InputSplit, Recipe
+from turnloom._core.recipe import Recipe, SplitInfo
 from turnloom._core.tables import CUT, MESSAGES
 from turnloom.builders import _CORPORA, Corpus
 from turnloom.errors import InputError, SettingsError
 
-_HEAD_ROWS = 256  # a stream is judged by its first rows
-
 _log = logging.getLogger("turnloom")
 
 
-def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, InputSplit]:
+def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, SplitInfo]:
     """Refuse rows that the recipe cannot read. The rows that come back have their labels under the name `label`."""
     check_kind(name, rows)
     features, wanted = features_in(rows), {*recipe.needs, *recipe.uses}
-    is_class_or_score = isinstance(features.get("labels"), datasets.Value | datasets.ClassLabel)
-    if is_class_or_score and "label" in wanted and "label" not in features and "labels" not in wanted:
-        epoch, rows = getattr(rows, "epoch", 0), rows.rename_column("labels", "label")  # as transformers names them
+    if _has_labels_for_label(features, recipe):
+        epoch, rows = getattr(rows, "epoch", 0), rows.rename_column("labels", "label")
         features["label"] = features.pop("labels")
         if epoch:
             rows.set_epoch(epoch)
-    if missing := recipe.missing_columns(features):
-        corpora = [corpus for corpus, builder in _CORPORA.items() if _columns_of(builder) >= set(missing)]
-        raise InputError(
-            f"The recipe {recipe.name} needs the column {' and '.join(missing)}, and {name} has only "
-            f"{', '.join(features)}." + (f" These corpora have it: {', '.join(corpora)}." if corpora else "")
-        )
+    _check_columns(features, recipe, name)
     unread = {_stem(column): column for column in features.keys() - wanted}
     for column in sorted(wanted - features.keys()):
         if _stem(column) in unread:
@@ -48,9 +40,39 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, InputSplit]:
         labelled, has_zeros = labelled or bool((labels != -1).any()), has_zeros or bool((labels == 0).any())
         if has_zeros:
             break
-    if recipe._takes_last_turn_for_reply and {"thread", "reply_to"} <= features.keys():
+    if recipe.assumes_reply and {"thread", "reply_to"} <= features.keys():
         _warn_of_unlinked(f"{recipe.name} on {name}", rows)
-    return rows, InputSplit(name, features, labelled, has_zeros, is_scored=name != "train")
+    return rows, SplitInfo(name, features, labelled, has_zeros, is_scored=name != "train")
+
+
+def info_of_batch(batch: pa.Table, recipe: Recipe) -> tuple[pa.Table, SplitInfo]:
+    """The same for one batch by itself, which counts as training rows."""
+    features = datasets.Features.from_arrow_schema(batch.schema)
+    if _has_labels_for_label(features, recipe):
+        batch, features["label"] = batch.rename_columns({"labels": "label"}), features.pop("labels")
+    _check_columns(features, recipe, "the batch")
+    labels = _as_numbers(batch["label"].drop_null()) if "label" in features else np.zeros(0)
+    return batch, SplitInfo("train", features, bool((labels != -1).any()), bool((labels == 0).any()), is_one_batch=True)
+
+
+def _has_labels_for_label(features: datasets.Features, recipe: Recipe) -> bool:
+    """As `transformers` names the column."""
+    wanted = {*recipe.needs, *recipe.uses}
+    is_class_or_score = isinstance(features.get("labels"), datasets.Value | datasets.ClassLabel)
+    return is_class_or_score and "label" in wanted and "label" not in features and "labels" not in wanted
+
+
+def _check_columns(features: datasets.Features, recipe: Recipe, name: str) -> None:
+    if not (missing := recipe.missing_columns(features)):
+        return
+    corpora = [corpus for corpus, builder in _CORPORA.items() if _columns_of(builder) >= set(missing)]
+    hint = f" These corpora have it: {', '.join(corpora)}." if corpora else ""
+    if {"speaker", "text"} <= features.keys():
+        hint = " These are single messages: pass turnloom.cut(messages)."
+    raise InputError(
+        f"The recipe {recipe.name} needs the column {' and '.join(missing)}, and {name} has only "
+        f"{', '.join(features)}.{hint}"
+    )
 
 
 def _columns_of(builder: type[Corpus]) -> set[str]:
@@ -68,17 +90,6 @@ def check_kind(name: str, rows: Rows) -> None:
             f"{name} has a transform from with_transform or set_transform, and recipes read the stored rows. "
             "Apply it with .with_format(None).map(transform, batched=True), or drop it with .with_format(None)."
         )
-
-
-def features_in(rows: Rows) -> datasets.Features:
-    """A copy. A stream that declares none is judged by its first rows."""
-    if rows.features:
-        return datasets.Features(rows.features)
-    head = list(itertools.islice(unformatted(rows), _HEAD_ROWS))
-    names = dict.fromkeys(name for row in head for name in row)
-    return datasets.Features.from_arrow_schema(
-        pa.table({name: [row.get(name) for row in head] for name in names}).schema
-    )
 
 
 def _stem(column: str) -> str:
@@ -103,14 +114,17 @@ def _warn_of_unlinked(title: str, rows: Rows) -> None:
 
 def _known_values(rows: Rows, column: str) -> Iterator[pa.ChunkedArray]:
     is_stream = isinstance(rows, datasets.IterableDataset)
-    for batch in itertools.islice(batches(rows, [column], _HEAD_ROWS if is_stream else 8192), 1 if is_stream else None):
+    for batch in itertools.islice(batches(rows, [column], HEAD_ROWS if is_stream else 8192), 1 if is_stream else None):
         yield batch[column].drop_null()
 
 
 def _labels(rows: Rows) -> Iterator[Array]:
     """Those that are not missing, as numbers. Test files have -1 for each, and one that is no number counts as 1."""
-    for labels in _known_values(rows, "label"):
-        try:
-            yield numbers(labels.cast(pa.float64(), safe=False))
-        except pa.ArrowException:
-            yield np.ones(len(labels))
+    return map(_as_numbers, _known_values(rows, "label"))
+
+
+def _as_numbers(labels: pa.ChunkedArray) -> Array:
+    try:
+        return numbers(labels.cast(pa.float64(), safe=False))
+    except pa.ArrowException:
+        return np.ones(len(labels))

@@ -68,7 +68,7 @@ def _checked(weights: Mapping[str, float], names: list[str]) -> dict[str, float]
     return {name: float(weights[name]) for name in names}
 
 
-class Mixing(NamedTuple):
+class MixtureShares(NamedTuple):
     """How the sources that have one split share it."""
 
     names: tuple[str, ...]

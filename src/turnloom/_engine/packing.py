@@ -15,13 +15,13 @@ from turnloom.errors import SettingsError
 
 def packs_of(recipe: Recipe, encoded: pa.Table) -> Ragged | None:
     """The numbers of the encoded rows in each output row, or None if the recipe does not pack."""
-    if recipe._packs_to is None or not len(encoded):
+    if recipe.pack_length is None or not len(encoded):
         return None
-    columns, lengths = [column for column in recipe.columns() if column != MASK_GUARD], recipe._lengths(encoded)
+    columns, lengths = [column for column in recipe.columns() if column != MASK_GUARD], recipe.row_lengths(encoded)
     if fixed := [column.name for column in columns if column.shape != (column.width_name,)]:
         raise SettingsError(f"Packing joins lists, and {' and '.join(fixed)} is none. Make it ragged, or do not pack.")
     assert lengths is not None
-    return pack(lengths[str(columns[0].width_name)], recipe._packs_to)
+    return pack(lengths[str(columns[0].width_name)], recipe.pack_length)
 
 
 def pack(lengths: Array, room: int) -> Ragged:

@@ -1,4 +1,8 @@
-"""`turnloom.prepare`."""
+"""`turnloom.prepare`: a `map` of the recipe's `encode`, and then one of its `assemble`.
+
+A bound recipe is the same two steps for one copy in the source's order. Here the second `map` goes over positions,
+since copies, shuffles and mixtures decide which row stands at each.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,17 +15,17 @@ from turnloom._cache.damage import keep_if, stream_rows
 from turnloom._cache.leases import hold
 from turnloom._core.columns import features_of
 from turnloom._core.options import check_count
-from turnloom._core.ragged import numbers
 from turnloom._core.recipe import Recipe
 from turnloom._core.threads import processes
+from turnloom._engine.chunks import Chunks
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import warn_of
+from turnloom._engine.kept import output_columns
 from turnloom._engine.mixture import Mixture
 from turnloom._engine.rows import OrderedRows
 from turnloom._engine.sharding import Shards
-from turnloom._engine.sources import Sources, sources_of
-from turnloom._engine.splits import Data, Split
-from turnloom._engine.windows import Windows
+from turnloom._engine.sources import SplitSources, sources_of
+from turnloom._engine.splits import Data, SourceSplit
 from turnloom._io.storage import PathLike, writing_cache
 
 _BATCH_ROWS = 1000
@@ -34,7 +38,7 @@ def prepare(
 
     Args:
         data: A `Dataset` gives a `Dataset`, cached as Arrow, with the rows that `build` writes. An `IterableDataset`
-            gives an `IterableDataset`, which caches nothing and draws negatives from a window of its own shard.
+            gives an `IterableDataset`, which caches nothing and draws negatives from a chunk of its own shard.
             What `mix` returns counts as the `Dataset`s in it.
         recipe: Such as `turnloom.MpcBert()`.
         num_proc: Processes that encode and assemble. By default threads encode, and this process assembles.
@@ -55,7 +59,7 @@ def prepare(
     return datasets.IterableDatasetDict(prepared) if is_stream else datasets.DatasetDict(prepared)
 
 
-def _cached(sources: Sources, num_proc: int | None) -> datasets.Dataset:
+def _cached(sources: SplitSources, num_proc: int | None) -> datasets.Dataset:
     rows = OrderedRows.stored(sources.encode(num_proc), sources.mixing)
     for split, counts in zip(sources.splits, rows.encoding_counts(), strict=True):
         warn_of(counts, split)
@@ -70,7 +74,7 @@ def _cached(sources: Sources, num_proc: int | None) -> datasets.Dataset:
         for cached in folder.glob(f"{key}*.arrow"):  # one for each process
             keep_if(cached, stream_rows)
         prepared = positions.with_format("arrow").map(
-            lambda batch: rows.table(numbers(batch["position"])),
+            rows,
             batched=True,
             batch_size=_BATCH_ROWS,
             remove_columns=["position"],
@@ -83,26 +87,26 @@ def _cached(sources: Sources, num_proc: int | None) -> datasets.Dataset:
     return prepared.with_format(None)
 
 
-class _WindowsBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
+class _ChunksBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
     """The public way to an IterableDataset that has shards and yields whole tables."""
 
-    def __init__(self, split: Split) -> None:
-        self._split, self._windows = split, Windows(split, Shards.SAME_ORDER)
+    def __init__(self, split: SourceSplit) -> None:
+        self._split, self._chunks = split, Chunks(split, Shards.SAME_ORDER)
         super().__init__(cache_dir=str(split.cache), dataset_name="prepared")
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(features=features_of(self._split.recipe.columns()))
+        return datasets.DatasetInfo(features=features_of(output_columns(self._split.recipe)))
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        return [datasets.SplitGenerator(self._split.name, {"shards": list(range(self._windows.shards))})]
+        return [datasets.SplitGenerator(self._split.name, {"shards": list(range(self._chunks.shards))})]
 
     def _generate_tables(self, shards: list[int]) -> Iterator[tuple[str, pa.Table]]:
         for shard in shards:
-            for number, window in enumerate(self._windows.of_shard(shard)):
-                rows = OrderedRows.stored([EncodedSplit(self._split.recipe, window)], salt=(shard, number))
+            for number, chunk in enumerate(self._chunks.of_shard(shard)):
+                rows = OrderedRows.stored([EncodedSplit(self._split.recipe, chunk)], salt=(shard, number))
                 for positions in rows.runs(_BATCH_ROWS):
                     yield f"{shard}_{number}_{positions[0]}", rows.table(positions)
 
 
-def _streamed(split: Split) -> datasets.IterableDataset:
-    return _WindowsBuilder(split).as_streaming_dataset(split.name)
+def _streamed(split: SourceSplit) -> datasets.IterableDataset:
+    return _ChunksBuilder(split).as_streaming_dataset(split.name)

@@ -9,10 +9,10 @@ import pyarrow as pa
 from turnloom._core.columns import Batch, features_of, gathered, longest, to_table
 from turnloom._core.counts import Counts, skipped
 from turnloom._core.draws import key_of
-from turnloom._core.ragged import Array, run_starts
+from turnloom._core.ragged import Array, numbers, run_starts
 from turnloom._core.threads import map_ahead
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.mixture import SOURCE_INDEX, Mixing
+from turnloom._engine.mixture import SOURCE_INDEX, MixtureShares
 from turnloom._engine.order import (
     Chained,
     Interleaved,
@@ -31,13 +31,13 @@ _MEASURING_ROWS = 512
 class OrderedRows:
     """The order's sources are indices into `sources`, which all have the same output columns."""
 
-    def __init__(self, sources: Sequence[EncodedSplit], order: Order, mixing: Mixing | None = None) -> None:
+    def __init__(self, sources: Sequence[EncodedSplit], order: Order, mixing: MixtureShares | None = None) -> None:
         self.sources, self.order, self.mixing = sources, order, mixing
         self.columns = [*sources[0].columns, *([SOURCE_INDEX] if mixing else [])]
 
     @classmethod
     def stored(
-        cls, sources: Sequence[EncodedSplit], mixing: Mixing | None = None, salt: object = None
+        cls, sources: Sequence[EncodedSplit], mixing: MixtureShares | None = None, salt: object = None
     ) -> "OrderedRows":
         """As `prepare` and `build` give them."""
         recipe = sources[0].recipe
@@ -45,7 +45,12 @@ class OrderedRows:
 
     @classmethod
     def of_epochs(
-        cls, sources: Sequence[EncodedSplit], mixing: Mixing | None, epochs: range, shuffle: bool, salt: object = None
+        cls,
+        sources: Sequence[EncodedSplit],
+        mixing: MixtureShares | None,
+        epochs: range,
+        shuffle: bool,
+        salt: object = None,
     ) -> "OrderedRows":
         """Of one source, an epoch is one copy."""
         if mixing is None:
@@ -68,6 +73,10 @@ class OrderedRows:
         if self.mixing:
             batch[SOURCE_INDEX.name] = np.array(self.mixing.indices, SOURCE_INDEX.dtype)[sources]
         return batch, counts
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        """As a batched function of a column `position`."""
+        return self.table(numbers(batch["position"]))
 
     def table(self, positions: Array) -> pa.Table:
         return to_table(self.columns, self.assemble(positions)[0], features_of(self.columns).arrow_schema)
@@ -123,7 +132,7 @@ def _order_of(encoded: EncodedSplit, copies: range, shuffle: bool, salt: object)
     return ShuffledUnits(order, key, (run_starts(units) + len(encoded) * np.arange(len(copies))[:, None]).ravel())
 
 
-def _mixed(sources: Sequence[EncodedSplit], mixing: Mixing, epoch: int, shuffle: bool) -> Order:
+def _mixed(sources: Sequence[EncodedSplit], mixing: MixtureShares, epoch: int, shuffle: bool) -> Order:
     """Each source goes on where the epoch before left it. Whenever it starts again, its rows are a new copy."""
 
     def part(source: int, size: int, share: int) -> Order:

@@ -1,6 +1,5 @@
 """A recipe's settings by content: a tokenizer or a file counts by what is in it, and not by its name."""
 
-import copy
 import dataclasses
 import functools
 import os
@@ -12,7 +11,7 @@ from datasets.fingerprint import Hasher
 
 from turnloom._core.hashing import digest, stream_digest
 from turnloom._core.options import options_of, warn_of_no_effect
-from turnloom._core.recipe import InputSplit, Recipe, SideFiles
+from turnloom._core.recipe import Recipe, SideFiles, SplitInfo, setting_fields
 
 R = TypeVar("R", bound=Recipe)
 
@@ -23,52 +22,60 @@ _LOADED_FROM = "_loaded_from"
 def load_resources(recipe: Recipe) -> None:
     """Load the tokenizer or vocabulary, and load it again if its file or object has changed since the last run."""
     contents, held = _contents(recipe), vars(recipe)
-    if held.get(_LOADED_FROM, {}) != contents:
-        for name in list(held):
-            if isinstance(getattr(type(recipe), name, None), functools.cached_property):
-                del held[name]
+    if held.setdefault(_LOADED_FROM, {}) != contents:
+        for name in _loaded(recipe):
+            del held[name]
         held[_LOADED_FROM] = contents
-    recipe._resources()
+    recipe.resources()
 
 
-def bind(recipe: R, split: InputSplit) -> R:
-    """A copy that knows its split, and shares what the recipe has loaded."""
-    bound = copy.copy(recipe)
-    vars(bound)["input_split"] = split
-    return bound
+def for_split(recipe: R, split: SplitInfo) -> R:
+    """A copy that knows its split. It starts with the recipe's cached properties, such as its tokenizer."""
+    copied = dataclasses.replace(recipe, input_split=split)
+    vars(copied).update({name: vars(recipe)[name] for name in [*_loaded(recipe), _LOADED_FROM] if name in vars(recipe)})
+    return copied
+
+
+def named_contents(recipe: Recipe) -> dict[str, Any]:
+    """What the settings name: as it was loaded, or else as it is now."""
+    return dict(vars(recipe)[_LOADED_FROM]) if _LOADED_FROM in vars(recipe) else _contents(recipe)
+
+
+def _loaded(recipe: Recipe) -> list[str]:
+    return [name for name in vars(recipe) if isinstance(getattr(type(recipe), name, None), functools.cached_property)]
 
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
     """As the manifest lists them."""
-    return _given(recipe) | {name: resource.entry for name, resource in recipe._resources().items()}
+    return _given(recipe) | {name: resource.entry for name, resource in recipe.resources().items()}
 
 
 def settings_key(recipe: Recipe) -> str:
     """For caches. It also covers the files and objects that a user's recipe loads by itself."""
     contents = vars(recipe).get(_LOADED_FROM, {})
-    return digest(settings_of(recipe), {name: contents[name] for name in contents.keys() - recipe._resources().keys()})
+    return digest(settings_of(recipe), {name: contents[name] for name in contents.keys() - recipe.resources().keys()})
 
 
 def lasting_settings(recipe: Recipe) -> dict[str, Any]:
     """For a stream's state, which must outlast the process and upgrades of libraries."""
-    defaults = {field.name: field.default for field in dataclasses.fields(recipe)}
+    defaults = {field.name: field.default for field in setting_fields(recipe)}
     # The text of another object may hold its address.
     plain = (str, int, float, tuple, type(None))
     given = {
         name: value for name, value in _given(recipe).items() if isinstance(value, plain) or value != defaults[name]
     }
-    return given | {name: resource.lasting_digest for name, resource in recipe._resources().items()}
+    return given | {name: resource.lasting_digest for name, resource in recipe.resources().items()}
 
 
 def warn_of_settings(recipe: Recipe, idle: Mapping[str, str], title: str) -> None:
     """Of those that were given. `idle` says why each would have no effect."""
-    for field in dataclasses.fields(recipe):
+    for field in setting_fields(recipe):
         if field.name in idle and getattr(recipe, field.name) != field.default:
             warn_of_no_effect(field.name, idle[field.name], f"{title}: ")
 
 
 def side_files(recipe: Recipe) -> SideFiles:
-    return {path: write for found in recipe._resources().values() for path, write in found.side_files().items()}
+    return {path: write for found in recipe.resources().values() for path, write in found.side_files().items()}
 
 
 def named_files(recipe: Recipe) -> list[str]:
@@ -77,7 +84,7 @@ def named_files(recipe: Recipe) -> list[str]:
 
 
 def _given(recipe: Recipe) -> dict[str, Any]:
-    return {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    return {field.name: getattr(recipe, field.name) for field in setting_fields(recipe)}
 
 
 def open_ended(recipe: Recipe) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from turnloom._core.hashing import digest
 from turnloom._core.recipe import Recipe
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import check_unknown, encode_split, warn_of_unknown
-from turnloom._engine.mixture import SOURCE_INDEX, Mixing, Mixture
-from turnloom._engine.settings import bind
-from turnloom._engine.splits import Data, Split, named_splits, splits_by_source, splits_of
+from turnloom._engine.kept import output_columns
+from turnloom._engine.mixture import SOURCE_INDEX, Mixture, MixtureShares
+from turnloom._engine.settings import for_split
+from turnloom._engine.splits import Data, SourceSplit, named_splits, splits_by_source, splits_of
 from turnloom._io.storage import PathLike, cache_root
 from turnloom.errors import SettingsError
 
@@ -22,12 +23,12 @@ _log = logging.getLogger("turnloom")
 
 
 @dataclass(frozen=True)
-class Sources:
-    splits: Sequence[Split]
-    mixing: Mixing | None = None
+class SplitSources:
+    splits: Sequence[SourceSplit]
+    mixing: MixtureShares | None = None
 
     @property
-    def first(self) -> Split:
+    def first(self) -> SourceSplit:
         """It has the name, the settings and the output columns of them all."""
         return self.splits[0]
 
@@ -52,9 +53,9 @@ class Sources:
     def rows_digest(self) -> str:
         return digest([split.rows_digest for split in self.splits]) if self.mixing else self.first.rows_digest
 
-    def scored(self) -> "Sources":
+    def scored(self) -> "SplitSources":
         """The same rows, for a model to be evaluated on."""
-        recipes = (bind(split.recipe, replace(split.recipe.input_split, is_scored=True)) for split in self.splits)
+        recipes = (for_split(split.recipe, replace(split.recipe.input_split, is_scored=True)) for split in self.splits)
         return replace(self, splits=[replace(old, recipe=new) for old, new in zip(self.splits, recipes, strict=True)])
 
     def encode(
@@ -73,7 +74,7 @@ class Sources:
         encoded = [encode_split(split, num_proc, seed, executor) for split in self.splits]
         for split, own in zip(self.splits, encoded, strict=True):
             if not only_looks:
-                check_unknown(own.counts, split)
+                check_unknown(own.counts, split.recipe, split.title)
             warn_of_unknown(own.counts, split)
         if self.mixing and self.mixing.weights:
             shares = self.mixing.shares([len(source) for source in encoded])
@@ -85,17 +86,17 @@ class Sources:
 
 def sources_of(
     data: Data | Mixture, recipe: Recipe, only: str | None = None, cache_dir: PathLike | None = None
-) -> list[Sources]:
+) -> list[SplitSources]:
     """One for each split."""
     if not isinstance(data, Mixture):
-        return [Sources([split]) for split in splits_of(data, recipe, only, cache_dir)]
-    by_name: dict[str, list[Split]] = {}
+        return [SplitSources([split]) for split in splits_of(data, recipe, only, cache_dir)]
+    by_name: dict[str, list[SourceSplit]] = {}
     for splits in splits_by_source(data.sources, recipe, only, cache_dir, may_fit=True).values():
         for split in splits:
             by_name.setdefault(split.name, []).append(split)
     if (data.weights or data.rows) and "train" not in split_names(data):
         _log.warning("weights and rows have no effect, since no split is named train. Others are joined whole.")
-    return [Sources(splits, _mixing(data, splits)) for splits in by_name.values()]
+    return [SplitSources(splits, _mixing(data, splits)) for splits in by_name.values()]
 
 
 def split_names(data: Data | Mixture) -> list[str]:
@@ -103,10 +104,10 @@ def split_names(data: Data | Mixture) -> list[str]:
     return list(dict.fromkeys(name for named in sources for name in named))
 
 
-def _mixing(mixture: Mixture, splits: Sequence[Split]) -> Mixing:
+def _mixing(mixture: Mixture, splits: Sequence[SourceSplit]) -> MixtureShares:
     _check_columns(splits)
     names = tuple(split.source for split in splits)
-    mixing = Mixing(names, tuple(map(list(mixture.sources).index, names)))
+    mixing = MixtureShares(names, tuple(map(list(mixture.sources).index, names)))
     if splits[0].name != "train":
         return mixing
     for name, weight in (mixture.weights or {}).items():
@@ -119,13 +120,13 @@ def _mixing(mixture: Mixture, splits: Sequence[Split]) -> Mixing:
     return mixing._replace(weights=weights, rows=mixture.rows)
 
 
-def _check_columns(splits: Sequence[Split]) -> None:
+def _check_columns(splits: Sequence[SourceSplit]) -> None:
     first, *others = splits
-    columns = set(first.recipe.columns())
+    columns = set(output_columns(first.recipe))
     if any(column.name == SOURCE_INDEX.name for column in columns):
         raise SettingsError(f"A mixture adds the column {SOURCE_INDEX.name}. Rename that of {first.recipe.name}.")
     for split in others:
-        if differing := sorted({column.name for column in columns ^ set(split.recipe.columns())}):
+        if differing := sorted({column.name for column in columns ^ set(output_columns(split.recipe))}):
             raise SettingsError(
                 f"{first.source} and {split.source} cannot share a batch, since {first.recipe.name} makes other "
                 f"columns of them: {', '.join(differing)}. Remove the input columns that only one of them has."

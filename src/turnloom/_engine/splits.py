@@ -16,20 +16,21 @@ import pyarrow as pa
 from turnloom._cache.provenance import Provenance
 from turnloom._core.hashing import code_digest, digest, rows_digest
 from turnloom._core.inputs import Rows, batches
-from turnloom._core.recipe import InputSplit, Recipe
+from turnloom._core.recipe import Recipe, SplitInfo
 from turnloom._engine.inspecting import inspected
-from turnloom._engine.settings import bind, load_resources, named_files, settings_key, warn_of_settings
+from turnloom._engine.kept import output_columns
+from turnloom._engine.settings import for_split, load_resources, named_files, settings_key, warn_of_settings
 from turnloom._io.storage import PathLike
 from turnloom.errors import SettingsError, TurnloomError
 
 Data: TypeAlias = Rows | Mapping[str, Rows]
 
 _log = logging.getLogger("turnloom")
-_ENCODING_CODE = ("_core", "_io", "processing", "_engine")
+ENCODING_CODE = ("_core", "_io", "processing", "_engine")
 
 
 @dataclass(frozen=True)
-class Split:
+class SourceSplit:
     """`recipe` is bound to this split, and `cache` is where its token rows go."""
 
     data: Rows
@@ -53,9 +54,8 @@ class Split:
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that the recipe is given. `source` comes along for messages."""
-        wanted = dict.fromkeys([*self.recipe.needs, *self.recipe.uses, "source"])
-        return [name for name in wanted if name in self.recipe.input_split.features]
+        """The columns that the recipe is given."""
+        return [name for name in input_names(self.recipe) if name in self.recipe.input_split.features]
 
     def opened(self) -> Rows:
         """The rows for one pass. Cached ones are mapped anew, so that their pages leave memory when the pass ends."""
@@ -64,7 +64,7 @@ class Split:
 
     def content(self, size: int = 8192) -> Iterator[pa.Table]:
         """The rows, less what depends on where their files are."""
-        declared = (*self.recipe.needs, *self.recipe.uses)
+        declared = (*self.recipe.needs, *self.recipe.uses, *self.recipe.keep_columns)
         return batches(self.opened(), [name for name in self.inputs if name in declared], size)
 
     @cached_property
@@ -74,7 +74,7 @@ class Split:
     @cached_property
     def key(self) -> str:
         """Changes with the rows, the recipe, its settings, the tokenizer and the code."""
-        code = code_digest(_ENCODING_CODE, type(self.recipe))
+        code = code_digest(ENCODING_CODE, type(self.recipe))
         return digest(self.rows_digest, self.recipe.name, settings_key(self.recipe), self.recipe.input_split, code)
 
     def local_inputs(self) -> list[str]:
@@ -83,7 +83,14 @@ class Split:
         return [*(file.address for file in self.provenance.inputs), *cached, *named_files(self.recipe)]
 
 
-def splits_of(data: Data, recipe: Recipe, only: str | None = None, cache_dir: PathLike | None = None) -> list[Split]:
+def input_names(recipe: Recipe) -> list[str]:
+    """`source` comes along for error messages."""
+    return list(dict.fromkeys([*recipe.needs, *recipe.uses, *recipe.keep_columns, "source"]))
+
+
+def splits_of(
+    data: Data, recipe: Recipe, only: str | None = None, cache_dir: PathLike | None = None
+) -> list[SourceSplit]:
     return splits_by_source({"": named_splits(data)}, recipe, only, cache_dir, isinstance(data, Mapping))[""]
 
 
@@ -102,7 +109,7 @@ def splits_by_source(
     only: str | None,
     cache_dir: PathLike | None,
     may_fit: bool,
-) -> dict[str, list[Split]]:
+) -> dict[str, list[SourceSplit]]:
     """One recipe serves all sources, so what it learns it learns from all their training rows."""
     if not isinstance(recipe, Recipe):
         raise SettingsError(f"The recipe must be an object such as turnloom.MpcBert(), not {recipe!r}.")
@@ -112,7 +119,7 @@ def splits_by_source(
         raise SettingsError("The data holds no splits.")
     seen = _inspected(sources, recipe, only)
     load_resources(recipe)
-    if any(bind(recipe, split).needs_fit() for _, _, split in seen):
+    if any(for_split(recipe, split).needs_fit() for _, _, split in seen):
         if not may_fit or "train" not in names:
             raise SettingsError(
                 f"The recipe {recipe.name} must first learn from a training split. Pass all splits with one named "
@@ -121,11 +128,13 @@ def splits_by_source(
         known = seen if only in (None, "train") else _inspected(sources, recipe, "train")
         recipe = recipe.fit(_joined([(rows, split) for _, rows, split in known if split.name == "train"], recipe))
         load_resources(recipe)
-    splits: dict[str, list[Split]] = {source: [] for source in sources}
+    splits: dict[str, list[SourceSplit]] = {source: [] for source in sources}
     for source, rows, split in seen:
         provenance = Provenance.of(rows)
-        found = Split(rows, bind(recipe, split), provenance, provenance.cache_folder(cache_dir), source)
+        found = SourceSplit(rows, for_split(recipe, split), provenance, provenance.cache_folder(cache_dir), source)
         _warn_of_idle(found)
+        if recipe.keep_columns:
+            output_columns(found.recipe)  # which refuses them before any work
         splits[source].append(found)
     return splits
 
@@ -143,7 +152,7 @@ def naming(source: str) -> Iterator[None]:
 
 def _inspected(
     sources: Mapping[str, Mapping[str, Rows]], recipe: Recipe, only: str | None
-) -> list[tuple[str, Rows, InputSplit]]:
+) -> list[tuple[str, Rows, SplitInfo]]:
     seen = []
     for source, named in sources.items():
         with naming(source):
@@ -151,7 +160,7 @@ def _inspected(
     return seen
 
 
-def _joined(parts: list[tuple[Rows, InputSplit]], recipe: Recipe) -> Rows:
+def _joined(parts: list[tuple[Rows, SplitInfo]], recipe: Recipe) -> Rows:
     """The columns that the recipe needs and all parts have, in the types of the first part."""
     if len(parts) == 1:
         return parts[0][0]
@@ -167,7 +176,7 @@ def _name_of(rows: Rows) -> str:
     return found[0] if found else "train"
 
 
-def _warn_of_idle(split: Split) -> None:
-    warn_of_settings(split.recipe, split.recipe._idle_settings(), split.title)
-    for notice in split.recipe._notices():
+def _warn_of_idle(split: SourceSplit) -> None:
+    warn_of_settings(split.recipe, split.recipe.idle_settings(), split.title)
+    for notice in split.recipe.notices():
         _log.warning("%s: %s.", split.title, notice)

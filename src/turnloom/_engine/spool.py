@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, is_text, nest, numbers, one_chunk, texts_of, unnest
+from turnloom._core.ragged import Array, bytes_of, is_list, is_text, numbers, one_chunk, unnest
 
 
 class Spool:
@@ -36,21 +36,21 @@ def read_tables(path: Path) -> Iterator[pa.Table]:
 
 
 class _Level:
-    """One level of a column: its values or offsets in a file, and the levels below."""
+    """One level of a column: its values or offsets in a file, and the levels below. Only kept columns have nulls."""
 
     def __init__(self, kind: pa.DataType, paths: Iterator[Path]) -> None:
-        self.kind, self.path, self.size = kind, next(paths), 0
-        self.is_text = is_text(kind)
-        inner = [pa.uint8()] if self.is_text else [kind.field(index).type for index in range(kind.num_fields)]
+        self.kind, self.path, self.size, self.nulls = kind, next(paths), 0, list[Array]()
+        self.is_bytes = is_text(kind) or kind in (pa.binary(), pa.large_binary())
+        inner = [pa.uint8()] if self.is_bytes else [kind.field(index).type for index in range(kind.num_fields)]
         self.children = [_Level(child, paths) for child in inner]
-        self.has_offsets = self.is_text or (is_list(kind) and not pa.types.is_fixed_size_list(kind))
+        self.has_offsets = self.is_bytes or (is_list(kind) and not pa.types.is_fixed_size_list(kind))
         self._write(np.zeros(int(self.has_offsets), np.int64))
 
     def append(self, array: pa.Array) -> None:
         if array.null_count:
-            raise ValueError("A recipe's `encode` must not return missing values.")
-        if self.is_text:
-            text = bytes_of(array)
+            self.nulls.append(self.size + np.flatnonzero(numbers(array.is_null())))
+        if self.is_bytes:
+            text = bytes_of(array.view(pa.large_string()) if self.kind == pa.large_binary() else array)
             self._append_lists(pa.array(text.values), text.offsets)
         elif self.has_offsets:
             self._append_lists(*unnest(array))
@@ -58,24 +58,39 @@ class _Level:
             for child, values in zip(self.children, array.flatten(), strict=True):
                 child.append(values)
         elif self.children:
-            self.children[0].append(array.flatten())
-        else:
-            self._write(numbers(array))
+            width = self.kind.list_size
+            self.children[0].append(array.values[array.offset * width : (array.offset + len(array)) * width])
+        elif self.kind == pa.bool_():
+            self._write(numbers(array.fill_null(False)))
+        elif self.kind != pa.null() and len(array):
+            width = self.kind.byte_width
+            self._write(np.frombuffer(array.buffers()[1], np.uint8, len(array) * width, array.offset * width))
         self.size += len(array)
 
     def finish(self) -> pa.Array:
-        children = [child.finish() for child in self.children]
+        if self.kind == pa.null():
+            return pa.nulls(self.size)
+        children, validity = [child.finish() for child in self.children], None
         with pa.memory_map(str(self.path)) as file:
-            stored = file.read_buffer()
-        if self.is_text:
-            return texts_of(Ragged(numbers(children[0]), np.frombuffer(stored, np.int64)))
+            stored = file.read_buffer() if file.size() else pa.allocate_buffer(0)
+        if self.nulls:
+            validity = pa.array(~np.isin(np.arange(self.size), np.concatenate(self.nulls))).buffers()[1]
+        if self.is_bytes:
+            kind = pa.large_string() if is_text(self.kind) else pa.large_binary()
+            return pa.Array.from_buffers(kind, self.size, [validity, stored, children[0].buffers()[1]])
         if self.has_offsets:
-            return nest(children[0], np.frombuffer(stored, np.int64))
+            return pa.Array.from_buffers(
+                pa.large_list(children[0].type), self.size, [validity, stored], children=children
+            )
         if pa.types.is_struct(self.kind):
-            return pa.StructArray.from_arrays(children, [field.name for field in self.kind])
+            kind = pa.struct([(field.name, child.type) for field, child in zip(self.kind, children, strict=True)])
+            return pa.Array.from_buffers(kind, self.size, [validity], children=children)
         if children:
-            return pa.FixedSizeListArray.from_arrays(children[0], self.kind.list_size)
-        return pa.array(np.frombuffer(stored, self.kind.to_pandas_dtype()))
+            return pa.Array.from_buffers(
+                pa.list_(children[0].type, self.kind.list_size), self.size, [validity], children=children
+            )
+        values = pa.array(np.frombuffer(stored, bool)).buffers()[1] if self.kind == pa.bool_() else stored
+        return pa.Array.from_buffers(self.kind, self.size, [validity, values])
 
     def _append_lists(self, items: pa.Array, offsets: Array) -> None:
         self._write(offsets[1:] + self.children[0].size)

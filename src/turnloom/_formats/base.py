@@ -7,7 +7,7 @@ from typing import IO, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from turnloom._core.columns import Batch, Column, padded_shape, tensor_columns
+from turnloom._core.columns import Batch, Column, check_are_tensors, padded_shape, tensor_columns
 from turnloom.errors import SettingsError
 
 # What finds one block of a shard: the file's own index, offsets in the manifest, or mapping a local file.
@@ -42,6 +42,8 @@ class Format:
     def check_holds(cls, columns: Sequence[Column]) -> None:
         if not cls(columns, {}).columns:
             raise SettingsError("These rows are only text, which this format cannot hold. Use --format parquet.")
+        if not cls.is_table:
+            check_are_tensors(columns, "Cast it, or use --format parquet.")
 
     @classmethod
     def check_installed(cls) -> None:

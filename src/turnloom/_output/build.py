@@ -11,12 +11,12 @@ from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import check_count
 from turnloom._core.recipe import Recipe, SideFiles
 from turnloom._core.threads import thread_count
+from turnloom._engine.chunks import on_disk
 from turnloom._engine.mixture import Mixture
 from turnloom._engine.rows import OrderedRows
 from turnloom._engine.settings import side_files
-from turnloom._engine.sources import Sources, sources_of
-from turnloom._engine.splits import Data, Split
-from turnloom._engine.windows import on_disk
+from turnloom._engine.sources import SplitSources, sources_of
+from turnloom._engine.splits import Data, SourceSplit
 from turnloom._formats import format_named
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.storage import PathLike, StorageOptions
@@ -26,7 +26,7 @@ from turnloom._output.folder import Folder
 from turnloom._output.input_paths import remember
 from turnloom._output.manifest import CARD, SKIPPED, Manifest, Output
 from turnloom._output.running import write_shards
-from turnloom._output.shards import SplitPlan
+from turnloom._output.shards import ShardPlan
 from turnloom._output.workspace import check_free, write_output
 from turnloom.errors import InputError, OutputError
 
@@ -83,7 +83,7 @@ def build(
         ordered = (
             OrderedRows.stored(sources.encode(num_proc, executor=executor), sources.mixing) for sources in splits
         )
-        plans = [SplitPlan.of(rows, kind, num_shards, threads) for rows in ordered]
+        plans = [ShardPlan.of(rows, kind, num_shards, threads) for rows in ordered]
         _check_has_rows(splits, plans)
         for sources in splits:
             folder.openness &= sources.openness
@@ -98,7 +98,7 @@ def build(
     return manifest
 
 
-def _check_has_rows(splits: Sequence[Sources], plans: Sequence[SplitPlan]) -> None:
+def _check_has_rows(splits: Sequence[SplitSources], plans: Sequence[ShardPlan]) -> None:
     if not any(plan.rows for plan in plans):
         counts = Counts()
         for sources, plan in zip(splits, plans, strict=True):
@@ -109,8 +109,8 @@ def _check_has_rows(splits: Sequence[Sources], plans: Sequence[SplitPlan]) -> No
 
 
 def _write(
-    splits: Sequence[Sources],
-    plans: Sequence[SplitPlan],
+    splits: Sequence[SplitSources],
+    plans: Sequence[ShardPlan],
     folder: Folder,
     overwrite: bool,
     threads: int,
@@ -135,7 +135,7 @@ def _write(
     return Output(folder).manifest
 
 
-def _skipped_listing(splits: Sequence[Split]) -> SideFiles:
+def _skipped_listing(splits: Sequence[SourceSplit]) -> SideFiles:
     def lines() -> Iterator[bytes]:
         for split in splits:
             yield from split.provenance.skipped_records()

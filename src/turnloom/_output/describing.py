@@ -7,16 +7,18 @@ from typing import Any
 
 from turnloom._core.counts import Counts, Kind
 from turnloom._engine.settings import settings_of
-from turnloom._engine.sources import Sources
-from turnloom._engine.splits import Split
+from turnloom._engine.sources import SplitSources
+from turnloom._engine.splits import SourceSplit
 from turnloom._formats import FORMATS
 from turnloom._output.manifest import FORMAT_VERSION, Manifest, column_entries
 from turnloom._output.restoring import row_structure
 from turnloom._output.running import Receipt
-from turnloom._output.shards import Encoded, SplitPlan
+from turnloom._output.shards import Encoded, ShardPlan
 
 
-def describe_build(splits: Sequence[Sources], plans: Sequence[SplitPlan], receipts: Mapping[str, Receipt]) -> Manifest:
+def describe_build(
+    splits: Sequence[SplitSources], plans: Sequence[ShardPlan], receipts: Mapping[str, Receipt]
+) -> Manifest:
     recipe = splits[0].first.recipe
     format, compression = next(names for names, kind in FORMATS.items() if type(plans[0].format) is kind)
     described = {
@@ -35,13 +37,13 @@ def describe_build(splits: Sequence[Sources], plans: Sequence[SplitPlan], receip
     return dict(json.loads(json.dumps(described, default=str)))
 
 
-def _corpus_entries(split: Split) -> dict[str, Any]:
+def _corpus_entries(split: SourceSplit) -> dict[str, Any]:
     provenance = split.provenance
     corpus = {"name": provenance.corpus, "options": provenance.options, **provenance.card}
     return {"corpus": corpus, "labels": split.recipe.describe_labels()}
 
 
-def _mixture_entries(splits: Sequence[Sources]) -> dict[str, Any]:
+def _mixture_entries(splits: Sequence[SplitSources]) -> dict[str, Any]:
     """Each source's own entries, and for `corpus` and `labels` what holds of them all."""
     found: dict[str, dict[str, Any]] = {}
     for sources in splits:
@@ -70,7 +72,7 @@ def _common(values: Iterable[Any]) -> Any:
     return first if all(other == first for other in others) else None
 
 
-def _split_entry(sources: Sources, plan: SplitPlan, receipts: Mapping[str, Receipt]) -> dict[str, Any]:
+def _split_entry(sources: SplitSources, plan: ShardPlan, receipts: Mapping[str, Receipt]) -> dict[str, Any]:
     shards = [dict(receipts[plan.path(shard)]) for shard in range(plan.shards)]
     assembled = [shard.pop("counts") for shard in shards]
     entries = {
@@ -88,7 +90,7 @@ def _split_entry(sources: Sources, plan: SplitPlan, receipts: Mapping[str, Recei
     }
 
 
-def _source_entry(split: Split, encoded: Encoded, assembled: Sequence[Mapping[str, int]]) -> dict[str, Any]:
+def _source_entry(split: SourceSplit, encoded: Encoded, assembled: Sequence[Mapping[str, int]]) -> dict[str, Any]:
     provenance = split.provenance
     counts = provenance.counts()
     read = len(split.data) + sum(counts.of(Kind.SKIPPED).values())
@@ -106,7 +108,7 @@ def _source_entry(split: Split, encoded: Encoded, assembled: Sequence[Mapping[st
     }
 
 
-def _totals(entries: Mapping[str, Mapping[str, Any]], sources: Sources) -> dict[str, Any]:
+def _totals(entries: Mapping[str, Mapping[str, Any]], sources: SplitSources) -> dict[str, Any]:
     counts = Counts()
     for entry in entries.values():
         counts.update(Counts.from_manifest(entry))

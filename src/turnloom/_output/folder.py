@@ -20,7 +20,6 @@ from turnloom._core.hashing import stream_digest
 from turnloom._io.own_files import WORK
 from turnloom._io.permissions import OPEN, create_empty
 from turnloom._io.storage import PathLike, StorageOptions, filesystem, is_remote, replacing
-from turnloom._io.write_behind import writing_behind
 from turnloom.errors import OutputError
 
 
@@ -101,10 +100,7 @@ class Folder:
             self.make_folder(WORK)
             create_empty(Path(self.path(partial)), self.openness)
         try:
-            with (
-                self.fs.open(self.path(partial), "wb") as file,
-                writing_behind(file) if self.is_local else contextlib.nullcontext(),
-            ):
+            with self.fs.open(self.path(partial), "wb") as file:
                 sink = Sink(file)
                 try:
                     yield sink

@@ -12,13 +12,13 @@ from typing import Any
 from turnloom._cache.leases import hold
 from turnloom._core.hashing import digest
 from turnloom._engine.settings import open_ended
-from turnloom._engine.sources import Sources
+from turnloom._engine.sources import SplitSources
 from turnloom._io.storage import replacing, writing_cache
 from turnloom._output.manifest import Manifest
 from turnloom.processing import Recipe
 
 
-def remember(manifest: Manifest, recipe: Recipe, splits: Sequence[Sources]) -> None:
+def remember(manifest: Manifest, recipe: Recipe, splits: Sequence[SplitSources]) -> None:
     given = open_ended(recipe)
     paths = {name: os.path.expanduser(value) for name, value in given.items() if isinstance(value, str | os.PathLike)}
     record = {

@@ -42,7 +42,7 @@ Manifest = dict[str, Any]
 
 def column_entries(columns: Sequence[Column]) -> list[dict[str, Any]]:
     names = ("name", "dtype", "shape", "pad", "raw", "pad_left", "is_tensor")
-    return [{name: getattr(column, name) for name in names} for column in columns]
+    return [{name: getattr(own, name) for name in (*names, *["feature"] * bool(own.feature))} for own in columns]
 
 
 def is_inside(name: str) -> bool:

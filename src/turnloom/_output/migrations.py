@@ -4,7 +4,6 @@ Both manifests and stream states are at format 2. They are migrated as they are 
 """
 
 import copy
-import dataclasses
 import itertools
 import json
 import re
@@ -18,11 +17,10 @@ import pyarrow as pa
 from turnloom._core.draws import key_of, permute
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.json_columns import stored_schema
-from turnloom._core.recipe import Recipe
-from turnloom._engine.encoding import drops_message_marks
+from turnloom._core.recipe import Recipe, setting_fields
 from turnloom._engine.message_marks import without_message_marks
-from turnloom._engine.sources import Sources
-from turnloom._engine.splits import Split
+from turnloom._engine.sources import SplitSources
+from turnloom._engine.splits import SourceSplit
 from turnloom.processing import _RECIPES, Chat
 
 # Format 1 had these in the place of `original`. Each is with the value that switched its quirk off.
@@ -82,7 +80,7 @@ class Streamed(NamedTuple):
     shuffle: bool
     is_grouped: bool
     lanes: int | None
-    sources: Sources | None = None
+    sources: SplitSources | None = None
     sizes: Sequence[int] = ()  # the output rows of each cached source
     raw_shards: int = 0
     shards: Sequence[Mapping[str, Any]] = ()  # of a finished output
@@ -131,7 +129,7 @@ def _data_digest(stream: Streamed) -> str:
     return digest(head, stream.raw_shards, [file.size for file in split.provenance.inputs])
 
 
-def _head(split: Split) -> Iterator[pa.Table]:
+def _head(split: SourceSplit) -> Iterator[pa.Table]:
     return itertools.islice(split.content(_HEAD_ROWS), 1)
 
 
@@ -159,10 +157,10 @@ def _changed_settings(recipe: Recipe) -> Iterator[dict[str, Any]]:
     """Format 1 hashed only the settings that differed from their defaults."""
     changed = {
         field.name: getattr(recipe, field.name)
-        for field in dataclasses.fields(recipe)
+        for field in setting_fields(recipe)
         if getattr(recipe, field.name) != field.default
     }
-    changed |= {name: resource.lasting_digest for name, resource in recipe._resources().items()}
+    changed |= {name: resource.lasting_digest for name, resource in recipe.resources().items()}
     yield changed
     kept = {name: value for name, value in changed.items() if name not in ("original", "integer_labels", "date")}
     switches = (_SWITCHES | {"integer_labels": True}).items()
@@ -170,7 +168,7 @@ def _changed_settings(recipe: Recipe) -> Iterator[dict[str, Any]]:
         yield from (kept | dict(chosen) for chosen in itertools.combinations(switches, count))
 
 
-def _change_in_rows(sources: Sources, stream: Streamed) -> str | None:
+def _change_in_rows(sources: SplitSources, stream: Streamed) -> str | None:
     """Why the same text may now give other rows, or another order. Other tokens alone can fill other packs."""
     recipe, mixing = sources.first.recipe, sources.mixing
     shares = mixing.shares(stream.sizes) if mixing and not stream.shuffle else ()
@@ -181,7 +179,7 @@ def _change_in_rows(sources: Sources, stream: Streamed) -> str | None:
         return "the chat template now prints one fixed date"
     for split in sources.splits:
         for rows in _head(split) if split.is_stream else split.content():
-            if drops_message_marks(recipe) and without_message_marks(rows) is not rows:
+            if not recipe.reads_eou and without_message_marks(rows) is not rows:
                 return "__eou__ is now left out of the text"
             if is_chat and _has_fractions(rows):
                 return "numbers in JSON are now read exactly"

@@ -10,13 +10,13 @@ from typing import Any
 import datasets
 
 from turnloom._output.folder import Folder
-from turnloom._output.shards import SplitPlan, write_shard
+from turnloom._output.shards import ShardPlan, write_shard
 
 Receipt = dict[str, Any]
 
 
 def write_shards(
-    build: str, plans: Sequence[SplitPlan], folder: Folder, threads: int, executor: Executor | None
+    build: str, plans: Sequence[ShardPlan], folder: Folder, threads: int, executor: Executor | None
 ) -> dict[str, Receipt]:
     """Each shard's receipt, by its path."""
     with datasets.utils.tqdm(total=sum(plan.rows for plan in plans), unit=" rows", desc="Writing") as bar:
@@ -27,12 +27,12 @@ def write_shards(
         return _gathered(futures, bar.update)
 
 
-def _tasks(plans: Sequence[SplitPlan]) -> list[tuple[SplitPlan, int]]:
+def _tasks(plans: Sequence[ShardPlan]) -> list[tuple[ShardPlan, int]]:
     return [(plan, shard) for plan in plans for shard in range(plan.shards)]
 
 
 def _locally(
-    build: str, plans: Sequence[SplitPlan], folder: Folder, threads: int, advance: Callable[[int], object]
+    build: str, plans: Sequence[ShardPlan], folder: Folder, threads: int, advance: Callable[[int], object]
 ) -> dict[str, Receipt]:
     tasks, stopping = _tasks(plans), threading.Event()
 
@@ -65,7 +65,7 @@ def _gathered(futures: list[Future[Receipt]], advance: Callable[[int], object]) 
     return receipts
 
 
-def _shared(plan: SplitPlan, folder: Folder) -> SplitPlan:
+def _shared(plan: ShardPlan, folder: Folder) -> ShardPlan:
     """Put the encoded rows beside the output, the one place that every worker is known to reach."""
     for source in plan.sources:
         if not folder.exists(source.shared_name):

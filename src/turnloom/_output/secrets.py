@@ -47,7 +47,7 @@ def _texts(column: Column, batch: Batch, rows: int, decode: _Decoder | None) -> 
     if column.is_text:
         for row, value in enumerate(values.to_pylist()):
             for item in value if isinstance(value, list) else [value]:
-                yield row, str(item["content"] if isinstance(item, dict) else item).replace('\\"', '"')
+                yield row, str(item.get("content", item) if isinstance(item, dict) else item).replace('\\"', '"')
     elif decode and column.dtype in ("int16", "int32", "int64") and column.shape and 0 not in column.shape:
         if not isinstance(values, Ragged):
             values = Ragged(values.ravel(), np.arange(0, values.size + 1, values.shape[-1]))

@@ -12,7 +12,7 @@ from turnloom._core.ragged import Array
 from turnloom._core.recipe import Recipe
 from turnloom._core.threads import map_ahead
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.mixture import Mixing
+from turnloom._engine.mixture import MixtureShares
 from turnloom._engine.rows import OrderedRows
 from turnloom._formats.base import Format
 from turnloom._io.own_files import WORK
@@ -36,18 +36,18 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SplitPlan:
+class ShardPlan:
     """All that a worker needs to write any rows of one split."""
 
     sources: Sequence[Encoded]
-    mixing: Mixing | None
+    mixing: MixtureShares | None
     format: Format
     rows: int
     shards: int
     output: Folder | None = None  # has a copy of each source under its `shared_name`, for other machines
 
     @classmethod
-    def of(cls, rows: OrderedRows, format: type[Format], shards: int | None, threads: int) -> "SplitPlan":
+    def of(cls, rows: OrderedRows, format: type[Format], shards: int | None, threads: int) -> "ShardPlan":
         format.check_holds(rows.sources[0].columns)
         layout = format(rows.columns, rows.widths(threads))
         shards = shards or math.ceil(len(rows) * layout.row_bytes / _SHARD_BYTES)
@@ -79,7 +79,7 @@ class SplitPlan:
 
 
 def write_rows(
-    plan: SplitPlan, start: int, stop: int, sink: IO[bytes], threads: int = 1, progress: Progress | None = None
+    plan: ShardPlan, start: int, stop: int, sink: IO[bytes], threads: int = 1, progress: Progress | None = None
 ) -> list[Counts]:
     """A block at a time. Returns what each source counted."""
     rows, counts = plan.open(), [Counts() for _ in plan.sources]
@@ -102,7 +102,7 @@ def write_rows(
 
 
 def write_shard(
-    build: str, plan: SplitPlan, shard: int, folder: Folder, threads: int = 1, progress: Progress | None = None
+    build: str, plan: ShardPlan, shard: int, folder: Folder, threads: int = 1, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Write the shard, unless an earlier run of this build did. Returns its entry for the manifest, and its counts."""
     path, (start, stop) = plan.path(shard), plan.bounds(shard)

@@ -9,9 +9,9 @@ import numpy as np
 from turnloom._core.columns import Batch, stacked, tensor_columns
 from turnloom._core.draws import key_of
 from turnloom._core.ragged import Array, offsets_of, spans
+from turnloom._engine.padding import Padding, costs_of, lengths_of
 from turnloom._training.feeds import Block, Feed
 from turnloom._training.grouping import grouped
-from turnloom._training.padding import Padding, costs_of, lengths_of
 from turnloom._training.steps import Position, Run
 
 

@@ -10,19 +10,21 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.columns import Batch, Column
-from turnloom._core.draws import key_of, permute
+from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array
+from turnloom._engine.chunks import Chunks
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import warn_of
+from turnloom._engine.kept import output_columns
 from turnloom._engine.mixture import SOURCE_INDEX
+from turnloom._engine.order import Sequential, Shuffled
 from turnloom._engine.packing import packs_of
 from turnloom._engine.rows import OrderedRows
 from turnloom._engine.settings import lasting_settings
 from turnloom._engine.sharding import Shards
-from turnloom._engine.sources import Sources
-from turnloom._engine.windows import Windows
+from turnloom._engine.sources import SplitSources
 
 _HEAD_ROWS = 256
 
@@ -87,21 +89,22 @@ class Feed:
     def for_workers(self) -> "Feed":
         """A copy that can only make rows, and so takes no texts to another process."""
         light = copy.copy(self)
-        for name in ("_sources", "_windows"):
+        for name in ("_sources", "_chunks"):
             vars(light).pop(name, None)
         return light
 
     def _order(self, size: int, positions: Array, *salt: object) -> Array:
-        return permute(positions, size, key_of(self.seed, *salt)) if self.shuffle else positions
+        order = Sequential(size, range(1))
+        return (Shuffled(order, key_of(self.seed, *salt)) if self.shuffle else order).at(positions).rows
 
 
 class _Assembling(Feed):
-    def __init__(self, sources: Sources, seed: int, shuffle: bool) -> None:
+    def __init__(self, sources: SplitSources, seed: int, shuffle: bool) -> None:
         super().__init__(seed, shuffle)
         self._sources, self._recipe, self._mixing = sources, sources.first.recipe, sources.mixing
-        own = [column for column in self._recipe.columns() if column != MASK_GUARD]
+        own = [column for column in output_columns(self._recipe) if column != MASK_GUARD]
         self.columns = [*own, *([SOURCE_INDEX] if self._mixing else [])]
-        self.has_units, self.is_packed = self._recipe.unit_column is not None, self._recipe._packs_to is not None
+        self.has_units, self.is_packed = self._recipe.unit_column is not None, self._recipe.pack_length is not None
         self._open: tuple[tuple[int, Place], OrderedRows] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -153,7 +156,7 @@ class _Assembling(Feed):
 class CachedFeed(_Assembling):
     """One block: the whole encoded split, or all sources of a mixture."""
 
-    def __init__(self, sources: Sources, seed: int, shuffle: bool) -> None:
+    def __init__(self, sources: SplitSources, seed: int, shuffle: bool) -> None:
         super().__init__(sources, seed, shuffle)
         self._encoded = sources.encode(seed=seed)
         for split, encoded in zip(sources.splits, self._encoded, strict=True):
@@ -177,19 +180,19 @@ class CachedFeed(_Assembling):
 
 
 class RawFeed(_Assembling):
-    """Every rank reads and encodes each window, so all know its length without talking to each other."""
+    """Every rank reads and encodes each chunk, so all know its length without talking to each other."""
 
-    def __init__(self, sources: Sources, seed: int, shuffle: bool) -> None:
+    def __init__(self, sources: SplitSources, seed: int, shuffle: bool) -> None:
         super().__init__(sources, seed, shuffle)
-        self._windows = Windows(sources.first, Shards.SAME_ROWS if shuffle else Shards.SAME_ORDER)
+        self._chunks = Chunks(sources.first, Shards.SAME_ROWS if shuffle else Shards.SAME_ORDER)
 
     def blocks(self, epoch: int, first: Place) -> Iterator[Block]:
-        count = self._windows.shards
+        count = self._chunks.shards
         for turn, shard in enumerate(self._order(count, np.arange(first.shard, count), "shards", epoch), first.shard):
             start = first.block if turn == first.shard else 0
-            for number, window in enumerate(self._windows.of_shard(int(shard), start), start):
-                packs = packs_of(self._recipe, window)
-                yield Block(Place(turn, number), len(window if packs is None else packs), window)
+            for number, chunk in enumerate(self._chunks.of_shard(int(shard), start), start):
+                packs = packs_of(self._recipe, chunk)
+                yield Block(Place(turn, number), len(chunk if packs is None else packs), chunk)
 
     def _encoded_of(self, block: Block) -> list[EncodedSplit]:
         return [EncodedSplit(self._recipe, block.table, self.seed)]
@@ -199,8 +202,8 @@ class RawFeed(_Assembling):
         """A stream cannot be hashed without reading it all. Its first rows, shards and file sizes stand for it."""
         split = self._sources.first
         head = rows_digest(itertools.islice(split.content(_HEAD_ROWS), 1))
-        return digest(head, self._windows.shards, [file.size for file in split.provenance.inputs])
+        return digest(head, self._chunks.shards, [file.size for file in split.provenance.inputs])
 
     @property
     def origin(self) -> dict[str, Any]:
-        return {"sources": self._sources, "raw_shards": self._windows.shards}
+        return {"sources": self._sources, "raw_shards": self._chunks.shards}

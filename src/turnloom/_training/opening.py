@@ -4,10 +4,12 @@ import logging
 import os
 from typing import Any, Literal
 
-from turnloom._core.columns import tensor_columns
+from turnloom._core.columns import check_are_tensors, tensor_columns
 from turnloom._core.options import check_count
 from turnloom._core.recipe import Recipe
+from turnloom._engine.kept import output_columns
 from turnloom._engine.mixture import SOURCE_INDEX, Mixture
+from turnloom._engine.padding import Padding, check_has_lengths
 from turnloom._engine.settings import warn_of_settings
 from turnloom._engine.sources import sources_of, split_names
 from turnloom._engine.splits import Data
@@ -17,8 +19,7 @@ from turnloom._output.manifest import Output
 from turnloom._training.feeds import CachedFeed, Feed, RawFeed
 from turnloom._training.finished import FinishedFeed
 from turnloom._training.lanes import LanesFeed
-from turnloom._training.padding import Padding, check_has_lengths
-from turnloom._training.ranks import Sharing
+from turnloom._training.ranks import Ranks
 from turnloom._training.steps import Slicing
 from turnloom._training.stream import Stream
 from turnloom.errors import SettingsError
@@ -84,12 +85,12 @@ def stream(
     check_count("lanes", lanes)
     if padding not in (None, "longest"):
         raise SettingsError(f'padding must be "longest", or None for the recipe\'s own widths, not {padding!r}.')
-    sharing = Sharing(Slicing(batch_size, 0, 1, drop_last, bool(group_by_length), lanes), rank, world_size)
+    sharing = Ranks(Slicing(batch_size, 0, 1, drop_last, bool(group_by_length), lanes), rank, world_size)
     feed: Feed
     if recipe is None and isinstance(data, str | os.PathLike):
         output = Output.at(data, storage_options, config_name, revision)
         _warn_of_unused("a finished output is only read", num_workers=num_workers, cache_dir=cache_dir)
-        feed = _finished_feed(output, output.choose_split(split), seed, shuffle, sharing.alone)
+        feed = _finished_feed(output, output.choose_split(split), seed, shuffle, sharing.single_rank)
     elif recipe is None or isinstance(data, str | os.PathLike):
         raise SettingsError("Pass a dataset and a recipe, or the address of a finished output and no recipe.")
     elif lanes:
@@ -135,6 +136,7 @@ def _assembling_feed(
     (sources,) = sources_of(data, recipe, split, cache_dir)
     if not tensor_columns(sources.first.recipe.columns()):
         raise SettingsError(_ONLY_TEXT)
+    check_are_tensors(output_columns(sources.first.recipe), "Cast it, or use turnloom.prepare.")
     idle = {"dupe_factor": "a stream draws afresh for each epoch"}
     idle |= {} if shuffle == recipe.shuffle else {"shuffle": "stream has its own"}
     warn_of_settings(sources.first.recipe, idle, sources.first.title)

@@ -5,21 +5,21 @@ from typing import Any
 
 import torch
 
-from turnloom._training.steps import Slicing
+from turnloom._training.stream import Stream
 from turnloom.errors import SettingsError
 
 _TOKENS = 8  # in each conversation of the probe
 _UNPACKED = "Leave out packing, and pass group_by_length=True to turnloom.stream, which also removes most padding."
 
 
-def check_set_up(config: Any, slicing: Slicing, is_training: bool, context_ranks: int) -> None:
+def check_set_up(config: Any, stream: Stream, is_training: bool, context_ranks: int) -> None:
     """The cases that a probe of one short row on one rank would not show, or would not explain."""
     if context_ranks > 1:
         raise SettingsError(f"Context parallelism would let packed conversations see each other. {_UNPACKED}")
     if getattr(config, "use_cache", False):
         raise SettingsError("With use_cache, packed conversations would see each other. Set it to False.")
-    may_join = is_training and slicing.world_size > 1 and not slicing.drop_last
-    if "flash" in str(getattr(config, "_attn_implementation", "")) and (slicing.batch_size > 1 or may_join):
+    may_join = is_training and stream.world_size > 1 and not stream.drop_last
+    if "flash" in str(getattr(config, "_attn_implementation", "")) and (stream.batch_size > 1 or may_join):
         raise SettingsError(
             "Flash attention keeps packed conversations apart only in batches of one row. Use batch_size=1 with "
             'a longer max_length, and on several ranks drop_last=True. Or use attn_implementation="sdpa".'

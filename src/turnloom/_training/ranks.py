@@ -9,15 +9,15 @@ from turnloom.errors import SettingsError
 
 
 @dataclass(frozen=True)
-class Sharing:
-    """`alone` is the slicing of a single rank. `rank` and `world_size` are as the user gave them."""
+class Ranks:
+    """`single_rank` is the slicing without any other. `rank` and `world_size` are as the user gave them."""
 
-    alone: Slicing
+    single_rank: Slicing
     rank: int | None
     world_size: int | None
 
     def __post_init__(self) -> None:
-        check_count("batch_size", self.alone.batch_size or 0)
+        check_count("batch_size", self.single_rank.batch_size or 0)
         check_count("world_size", self.world_size)
         check_count("rank", self.rank, minimum=0)
         slicing = self._for_the_group()
@@ -30,9 +30,9 @@ class Sharing:
         _check_lanes(slicing)
         return slicing
 
-    def for_scoring(self, in_order: bool) -> "Sharing":
+    def for_scoring(self, in_order: bool) -> "Ranks":
         plain: dict[str, Any] = {"groups": False, "lanes": None, "drop_last": False} if in_order else {}
-        return replace(self, alone=replace(self.alone, first_come=True, **plain))
+        return replace(self, single_rank=replace(self.single_rank, first_come=True, **plain))
 
     def _for_the_group(self) -> Slicing:
         import torch.distributed
@@ -44,7 +44,7 @@ class Sharing:
         world_size = world_size or 1
         if (rank is None and world_size > 1) or (rank or 0) >= world_size:
             raise SettingsError(f"rank must be given, and below world_size ({world_size}), but it is {rank}.")
-        return replace(self.alone, rank=rank or 0, world_size=world_size)
+        return replace(self.single_rank, rank=rank or 0, world_size=world_size)
 
 
 def _check_lanes(slicing: Slicing) -> None:

@@ -8,14 +8,14 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from turnloom._core.columns import model_dtype
+from turnloom._core.columns import model_dtype, tensor_columns
 from turnloom._core.options import check_count
 from turnloom._core.packed import MASK_GUARD, block_mask
+from turnloom._engine.padding import Padding
 from turnloom._training.batches import Batches, Made
 from turnloom._training.callers import check_caller, is_read_ahead, unannounced_epoch
 from turnloom._training.feeds import Feed
-from turnloom._training.padding import Padding
-from turnloom._training.ranks import Sharing
+from turnloom._training.ranks import Ranks
 from turnloom._training.states import identity_of, resumed
 from turnloom._training.steps import Position, Run, Slicing
 from turnloom.errors import StateError
@@ -50,15 +50,15 @@ class Stream:
     """
 
     def __init__(
-        self, feed: Feed, slicing: Sharing, workers: dict[str, Any] | None, padding: Padding | None = None
+        self, feed: Feed, ranks: Ranks, workers: dict[str, Any] | None, padding: Padding | None = None
     ) -> None:
-        self._feed, self._sharing, self._workers, self._padding = feed, slicing, workers, padding or Padding()
+        self._feed, self._ranks, self._workers, self._padding = feed, ranks, workers, padding or Padding()
         self._epoch, self._position = 0, Position()  # of the last batch that was handed out
         self._start: Position | None = Position()  # where the next pass starts, or None if in the next epoch
-        self._has_restarted = False  # the last state that was loaded could not be resumed at its place
+        self._has_restarted = False
         self._for_scoring: dict[bool, Stream] = {}
         self._grouped_for: int | None = None  # the global batch size of a loaded state that counts grouped batches
-        self._runs = _Runs(feed, slicing.alone)
+        self._runs = _Runs(feed, ranks.single_rank)
         self._loader: Iterable[list[Made]] | None = None
         _declare_iterable()
 
@@ -66,6 +66,41 @@ class Stream:
     def epoch(self) -> int:
         """The epoch of the pass that is under way, or else of the next one."""
         return self._epoch
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those of a batch's tensors, less the mask of packed rows."""
+        return [column.name for column in tensor_columns(self._feed.columns)]
+
+    @property
+    def num_rows(self) -> int | None:
+        """In an epoch, over all ranks. None for an `IterableDataset`."""
+        return self._feed.rows
+
+    @property
+    def batch_size(self) -> int:
+        """Of one rank."""
+        return self._ranks.single_rank.batch_size
+
+    @property
+    def world_size(self) -> int:
+        """The ranks that share the rows."""
+        return self._ranks.slicing().world_size
+
+    @property
+    def drop_last(self) -> bool:
+        """Whether an epoch's last rows are left out where they fill no batch."""
+        return self._ranks.single_rank.drop_last
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a row holds several conversations."""
+        return self._feed.is_packed
+
+    @property
+    def has_restarted(self) -> bool:
+        """Whether the last state that was loaded starts its epoch again, since its place could not be trusted."""
+        return self._has_restarted
 
     @property
     def batch_sampler(self) -> Any:
@@ -84,14 +119,14 @@ class Stream:
         """Batches in a whole epoch, the same on every rank."""
         if self._feed.rows is None:
             raise TypeError("A stream over an IterableDataset has no known length.")
-        return self._sharing.slicing().count(self._feed.rows)
+        return self._ranks.slicing().count(self._feed.rows)
 
     def __iter__(self) -> Iterator[dict[str, "torch.Tensor"]]:
         import torch
 
-        for batch, made in self._pass():
+        for batch, _, _ in self.steps():
             if self._feed.is_packed:
-                batch[MASK_GUARD.name] = torch.from_numpy(block_mask(made.arrays["position_ids"]))
+                batch[MASK_GUARD.name] = torch.from_numpy(block_mask(batch["position_ids"].numpy()))
             yield batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -103,17 +138,21 @@ class Stream:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on where the state was taken."""
-        epoch, position, restart = resumed(state, self._identity, self._feed, self._sharing.alone)
+        epoch, position, restart = resumed(state, self._identity, self._feed, self._ranks.single_rank)
         self._check_grouping(position, state.get("global_batch_size"))
         if restart:
             _log.warning("Epoch %d starts again, so that no row is lost: %s.", epoch, restart)
         self._epoch, self._position, self._start, self._has_restarted = epoch, position, position, bool(restart)
 
-    def _scored(self, in_order: bool) -> "Stream":
-        """For an evaluation. It is a stream of its own, since this one may be in the middle of a training epoch."""
+    def for_evaluation(self, in_order: bool = False) -> "Stream":
+        """Return these rows as a model is scored on them, in a stream with an epoch of its own.
+
+        Args:
+            in_order: Give the rows in their own order, as predictions need.
+        """
         if in_order not in self._for_scoring:
-            feed, sharing = self._feed.for_scoring(in_order), self._sharing.for_scoring(in_order)
-            self._for_scoring[in_order] = Stream(feed, sharing, self._workers, self._padding)
+            feed, ranks = self._feed.for_scoring(in_order), self._ranks.for_scoring(in_order)
+            self._for_scoring[in_order] = Stream(feed, ranks, self._workers, self._padding)
         return self._for_scoring[in_order]
 
     def _reach(self, epoch: int) -> None:
@@ -121,10 +160,11 @@ class Stream:
         if epoch >= self._epoch:
             self.set_epoch(epoch)
 
-    def _pass(self) -> Iterator[tuple[dict[str, "torch.Tensor"], Made]]:
+    def steps(self) -> Iterator[tuple[dict[str, "torch.Tensor"], int, bool]]:
+        """Make a pass for a trainer: each batch of `column_names`, its rows on all ranks, and whether it is last."""
         import torch
 
-        check_caller(self._sharing.slicing().world_size)
+        check_caller(self._ranks.slicing().world_size)
         lags = is_read_ahead()
         epoch = self._begin_pass()
         dtypes = {column.name: model_dtype(column) for column in self._feed.columns}
@@ -134,7 +174,8 @@ class Stream:
             # A single batch is often taken just to look at it.
             if number or made.is_last:
                 self._start = None
-            yield {name: torch.from_numpy(array.astype(dtypes[name])) for name, array in made.arrays.items()}, made
+            batch = {name: torch.from_numpy(array.astype(dtypes[name])) for name, array in made.arrays.items()}
+            yield batch, made.rows, made.is_last
         self.set_epoch(epoch + 1)
 
     def _begin_pass(self) -> int:
@@ -144,7 +185,7 @@ class Stream:
             self.set_epoch(self._epoch + 1)
         self._position = self._start or Position()
         self._check_grouping(self._position, self._grouped_for)
-        self._runs.slicing, self._runs.epoch, self._runs.start = self._sharing.slicing(), self._epoch, self._position
+        self._runs.slicing, self._runs.epoch, self._runs.start = self._ranks.slicing(), self._epoch, self._position
         return self._epoch
 
     def _made_runs(self) -> Iterable[list[Made]]:
@@ -165,7 +206,7 @@ class Stream:
 
     def _check_grouping(self, position: Position, saved_size: object) -> None:
         """Batches of another size would group other rows, and so lose some and repeat others."""
-        size = self._sharing.slicing().global_size if self._sharing.alone.groups else None
+        size = self._ranks.slicing().global_size if self._ranks.single_rank.groups else None
         if position.grouped and saved_size != size:
             raise StateError(
                 f"This state is in the middle of rows that were grouped into global batches of {saved_size}, and "
@@ -175,7 +216,7 @@ class Stream:
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        return identity_of(self._feed, self._sharing.alone)
+        return identity_of(self._feed, self._ranks.single_rank)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loader": None, "_for_scoring": {}}

@@ -12,7 +12,6 @@ import transformers
 from torch.optim.lr_scheduler import LambdaLR
 from transformers.trainer_utils import get_last_checkpoint
 
-from turnloom._core.columns import tensor_columns
 from turnloom._training.packing_check import check_model, check_set_up
 from turnloom._training.stream import Stream
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
@@ -83,7 +82,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
             # Trainer reads ahead only within a step, so at a checkpoint all that was handed out has been trained on.
             stream = self.train_dataset
             saved = {"stream": stream.state_dict(), "rows_in_a_step": self._step_rows(stream)}
-            if stream._feed.rows is not None:
+            if stream.num_rows is not None:
                 batches = round((self.state.epoch or 0) % 1 * len(stream))
                 saved["steps_of_the_epoch"] = batches // self.args.gradient_accumulation_steps
             Path(output_dir).mkdir(parents=True, exist_ok=True)
@@ -163,7 +162,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
                 self.lr_scheduler.step()
 
     def _adopt_settings(self, stream: Stream, collator: object) -> None:
-        batch_size = stream._sharing.alone.batch_size
+        batch_size = stream.batch_size
         for name, instead in _IDLE.items():
             value = getattr(self.args, name, None)
             is_the_streams = name == "per_device_train_batch_size" and value == batch_size
@@ -188,21 +187,20 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         else:
             stream.load_state_dict(saved["stream"])
             self._resumed_steps = saved.get("steps_of_the_epoch")
-            if stream._has_restarted and self._resumed_steps:
+            if stream.has_restarted and self._resumed_steps:
                 self._resumed_steps, self._repeated_steps = 0, self._resumed_steps
-            elif stream._has_restarted and self._resumed_steps == 0:  # the checkpoint is from the epoch's end
+            elif stream.has_restarted and self._resumed_steps == 0:  # the checkpoint is from the epoch's end
                 stream.set_epoch(stream.epoch + 1)
 
     def _step_rows(self, stream: Stream) -> int:
-        return int(stream._sharing.slicing().global_size * self.args.gradient_accumulation_steps)
+        return int(stream.batch_size * stream.world_size * self.args.gradient_accumulation_steps)
 
     def _columns_of(self, stream: Stream) -> list[str]:
         """Those for the model, once the stream is known to suit this run."""
-        names = [column.name for column in tensor_columns(stream._feed.columns)]
+        names = stream.column_names
         self._check_ranks(stream)
-        if stream._feed.is_packed:
-            config, slicing = getattr(self.model, "config", None), stream._sharing.slicing()
-            check_set_up(config, slicing, stream is self.train_dataset, self.get_cp_size())
+        if stream.is_packed:
+            check_set_up(getattr(self.model, "config", None), stream, stream is self.train_dataset, self.get_cp_size())
             self._awaits_probe = True
         model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model  # under PEFT
         taken = set(inspect.signature(model.forward).parameters)
@@ -217,7 +215,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
                 "Give this trainer the Dataset that turnloom.prepare returns."
             )
         replicas = self.args.world_size // (self.get_tp_size() * self.get_cp_size())
-        if (ranks := stream._sharing.slicing().world_size) != replicas:
+        if (ranks := stream.world_size) != replicas:
             raise SettingsError(
                 f"The stream is shared by {ranks} ranks, and this run has {replicas} copies of the model. Leave rank "
                 "and world_size out, or where a model spans several ranks, give those of the data-parallel group."

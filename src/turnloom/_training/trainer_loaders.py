@@ -13,12 +13,12 @@ class Loader:
     """It has no `set_epoch`. Where a stream has no length, Trainer's count of epochs starts again on resuming."""
 
     def __init__(self, stream: Stream, columns: Collection[str]) -> None:
-        self.stream, self.batch_size, self._columns = stream, stream._sharing.alone.batch_size, columns
+        self.stream, self.batch_size, self._columns = stream, stream.batch_size, columns
 
     @property
     def dataset(self) -> range | None:
         """Trainer reports its length as the number of examples."""
-        rows = self.stream._feed.rows
+        rows = self.stream.num_rows
         return None if rows is None else range(rows)
 
     def __len__(self) -> int:
@@ -35,7 +35,7 @@ class TrainingLoader(Loader):
             self.stream.set_epoch(self._last_epoch + 1)
         for _ in range(2):  # a state from an epoch's very end leaves nothing of it
             self._last_epoch, is_empty = self.stream.epoch, True
-            for batch, _ in self.stream._pass():
+            for batch, _, _ in self.stream.steps():
                 is_empty = False
                 yield {name: batch[name] for name in self._columns}
             if not is_empty:
@@ -49,17 +49,17 @@ class EvaluationLoader(Loader, DataLoaderStateMixin):  # type: ignore[misc]
     """
 
     def __init__(self, stream: Stream, columns: Collection[str], in_order: bool = False) -> None:
-        super().__init__(stream._scored(in_order), columns)
+        super().__init__(stream.for_evaluation(in_order), columns)
         self.gradient_state = GradientState()
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        slicing = self.stream._sharing.slicing()
+        ranks = self.stream.world_size
         self.stream.set_epoch(0)
         self.begin()
         try:
-            for batch, made in self.stream._pass():
-                self.end_of_dataloader, self.remainder = made.is_last, made.rows % slicing.global_size
-                fills = self.remainder and slicing.world_size > 1
+            for batch, rows, is_last in self.stream.steps():
+                self.end_of_dataloader, self.remainder = is_last, rows % (self.batch_size * ranks)
+                fills = self.remainder and ranks > 1
                 yield {
                     name: _repeated(batch[name], self.batch_size) if fills else batch[name] for name in self._columns
                 }

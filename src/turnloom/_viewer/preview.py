@@ -15,7 +15,7 @@ from turnloom._core.counts import Counts
 from turnloom._core.description import Description
 from turnloom._engine.mixture import SOURCE_INDEX
 from turnloom._engine.rows import OrderedRows
-from turnloom._engine.sources import Sources
+from turnloom._engine.sources import SplitSources
 from turnloom._output.manifest import Output
 from turnloom._output.restoring import recipe_of
 from turnloom.errors import InputError
@@ -52,7 +52,7 @@ class Preview:
                 self.labels[title][label, name] += number
 
 
-def preview_recipe(sources: Sources, rows: int, measure: bool) -> Preview:
+def preview_recipe(sources: SplitSources, rows: int, measure: bool) -> Preview:
     """The first rows that `build` would write."""
     ordered, first = OrderedRows.stored(sources.encode(only_looks=True), sources.mixing), sources.first
     if not len(ordered):

@@ -20,12 +20,12 @@ from turnloom._core.threads import thread_count
 from turnloom._engine.encoding import encode_split, warn_of
 from turnloom._engine.rows import OrderedRows
 from turnloom._engine.settings import load_resources
-from turnloom._engine.sources import Sources
-from turnloom._engine.splits import Split, splits_of
+from turnloom._engine.sources import SplitSources
+from turnloom._engine.splits import SourceSplit, splits_of
 from turnloom._formats.tfrecord import TfRecord
 from turnloom._io.permissions import create_empty
 from turnloom._io.storage import replacing
-from turnloom._output.shards import SplitPlan, write_rows
+from turnloom._output.shards import ShardPlan, write_rows
 from turnloom.compat import _pickles
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing import Dam, Glue, Ioi, MpcBert
@@ -127,7 +127,7 @@ def _embedding_rows(recipe: WordRecipe, width: int | None, extra: int = 0) -> It
 
 
 @contextlib.contextmanager
-def _creating(source: Split, path: Path) -> Iterator[IO[bytes]]:
+def _creating(source: SourceSplit, path: Path) -> Iterator[IO[bytes]]:
     if path.resolve() in {Path(name).resolve() for name in source.local_inputs()}:
         raise SettingsError(f"{path} is an input, and would be replaced. Move it, or choose another output.")
     with replacing(path) as partial:
@@ -137,14 +137,14 @@ def _creating(source: Split, path: Path) -> Iterator[IO[bytes]]:
     _log.info("Wrote %s.", path)
 
 
-def _write_pickle(source: Split, path: Path, value: Any) -> None:
+def _write_pickle(source: SourceSplit, path: Path, value: Any) -> None:
     with _creating(source, path) as sink:
         _pickles.dump(value, sink)
 
 
-def _write_records(split: Split, path: Path) -> None:
+def _write_records(split: SourceSplit, path: Path) -> None:
     threads = thread_count(None)
-    plan = SplitPlan.of(OrderedRows.stored(Sources([split]).encode()), TfRecord, 1, threads)
+    plan = ShardPlan.of(OrderedRows.stored(SplitSources([split]).encode()), TfRecord, 1, threads)
     with _creating(split, path) as sink:
         (counts,) = write_rows(plan, 0, plan.rows, sink, threads)
     _log.info("%s: %s rows read, %s written.", split.name, f"{len(split.data):,}", f"{plan.rows:,}")

@@ -50,7 +50,8 @@ def positions(row):
 
 
 def without_source(rows):
-    return [{name: value for name, value in row.items() if name != "source"} for row in rows]
+    """Nor the time, which twins of a file may give in other ways."""
+    return [{name: value for name, value in row.items() if name not in ("source", "time")} for row in rows]
 
 
 def table(talk):

@@ -1,7 +1,5 @@
 """What is particular to each format."""
 
-import json
-
 import pytest
 
 import turnloom
@@ -151,7 +149,7 @@ def test_no_account_reaches_an_output(tmp_path, cli, toy):
     path, out = write(tmp_path / "Direct Messages - kimiko [7].json", {"messages": said}), tmp_path / "out"
     done = cli("build", "addressee", "--corpus", "discord", "--data", path, "-o", out, "--tokenizer", toy)
     assert done.status == 0, done.err
-    written = json.dumps(stream("discord", path)) + (out / "manifest.json").read_text()
+    written = str(stream("discord", path)) + (out / "manifest.json").read_text()
     written += (out / "README.md").read_text()
     assert [secret for secret in ("kimiko", "lee_77", said[0]["author"]["id"]) if secret in written] == []
 

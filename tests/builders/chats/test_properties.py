@@ -12,10 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turnloom._cache.reports import Tally
+from turnloom._core.arrow import whole_runs
 from turnloom._io.files import File, plain_path
 from turnloom.builders import _CORPORA
 from turnloom.builders._readers.reader import FileGroup
 from turnloom.errors import TurnloomError
+from turnloom.processing.messages.options import CutOptions
+from turnloom.processing.messages.pipeline import Cutter
 
 from .fixtures import TALK, as_csv, as_lines, assert_accounted_for, records, table, without_source, write
 from .test_exports import meta_message
@@ -41,7 +44,7 @@ line_ends = st.sampled_from(["\n", "\r\n", "\r", "\n\n"])
 
 @pytest.fixture(scope="module")
 def rows_of(tmp_path_factory):
-    """Reads as `load_dataset` does, without making a builder for each file."""
+    """Reads and cuts as `load_dataset` does, without making a builder for each file."""
     folder, builders = tmp_path_factory.mktemp("saved"), {}
 
     def run(corpus, content, name="chat", on_error="stop"):
@@ -50,8 +53,9 @@ def rows_of(tmp_path_factory):
             builders[corpus, on_error] = _CORPORA[corpus](data_files=path, streaming=True, on_error=on_error)
         builder = builders[corpus, on_error]
         group = FileGroup([File(str(path), name, plain_path(name))], "train", builder.config, tally, {})
-        rows = list(builder._read_group(group))
-        json.dumps(rows, ensure_ascii=False).encode()  # as Arrow must
+        chats = whole_runs(builder._record_tables(group), "chat")
+        tables = Cutter(CutOptions(), "train", builder._is_private, None).tables(chats, tally.counts)
+        rows = [row for table in tables for row in table.drop_columns("time").to_pylist()]
         if on_error == "stop":
             assert_accounted_for(tally.counts)
         return without_source(rows)

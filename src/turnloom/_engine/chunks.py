@@ -1,4 +1,4 @@
-"""An `IterableDataset`: as windows of encoded rows, or read once to disk."""
+"""An `IterableDataset`: as chunks of encoded rows, or read once to disk."""
 
 import contextlib
 import itertools
@@ -17,37 +17,37 @@ from turnloom._core.counts import Counts
 from turnloom._core.inputs import batches
 from turnloom._engine.encoding import check_unknown, encode_batch, warn_of, warn_of_unknown, without_counts
 from turnloom._engine.sharding import Shards, what_shards_give
-from turnloom._engine.splits import Split
+from turnloom._engine.splits import SourceSplit
 from turnloom._io.storage import writing_cache
 
-_PACKED_WINDOWS = 8  # a window's last pack is half empty, so there must be many before it
+_PACKED_CHUNKS = 8  # a chunk's last pack is half empty, so there must be many before it
 
 
-class Windows:
+class Chunks:
     """A stream is read shard by shard where that gives at least what is `wanted`, and otherwise as one shard."""
 
-    def __init__(self, split: Split, wanted: Shards) -> None:
+    def __init__(self, split: SourceSplit, wanted: Shards) -> None:
         self._split = split
         self.shards: int = split.data.num_shards if what_shards_give(split.data) >= wanted else 1
         self._has_warned = False
 
     def of_shard(self, shard: int, first: int = 0) -> Iterator[pa.Table]:
-        """The encoded windows from number `first` on. Earlier ones are read, but not encoded."""
+        """The encoded chunks from number `first` on. Earlier ones are read, but not encoded."""
         data, recipe, counts = self._split.data, self._split.recipe, Counts()
-        size = recipe.window_rows * (_PACKED_WINDOWS if recipe._packs_to else 1)
+        size = recipe.window_rows * (_PACKED_CHUNKS if recipe.pack_length else 1)
         raw = batches(data.shard(self.shards, shard) if self.shards > 1 else data, self._split.inputs, size)
-        for number, window in itertools.islice(enumerate(_with_full_tail(raw, size)), first, None):
+        for number, chunk in itertools.islice(enumerate(_with_full_tail(raw, size)), first, None):
             # The sizes of earlier shards are unknown, so each shard numbers its rows in a range of its own.
-            indices = (shard << 32) + number * size + np.arange(len(window))
-            encoded = without_counts(encode_batch(window, indices, recipe), counts).combine_chunks()
-            check_unknown(counts, self._split)
+            indices = (shard << 32) + number * size + np.arange(len(chunk))
+            encoded = without_counts(encode_batch(chunk, indices, recipe), counts).combine_chunks()
+            check_unknown(counts, recipe, self._split.title)
             self._has_warned = self._has_warned or warn_of_unknown(counts, self._split)
             yield encoded
         warn_of(counts, self._split)
 
 
 def _with_full_tail(tables: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:
-    """Join a short last window to the one before, since a few rows are no pool."""
+    """Join a short last chunk to the one before, since a few rows are no pool."""
     held = None
     for table in tables:
         if held is not None and len(table) < size:
@@ -60,7 +60,7 @@ def _with_full_tail(tables: Iterator[pa.Table], size: int) -> Iterator[pa.Table]
 
 
 @contextlib.contextmanager
-def on_disk(split: Split) -> Iterator[Split]:
+def on_disk(split: SourceSplit) -> Iterator[SourceSplit]:
     """The split as a `Dataset`. A build needs lengths in advance, and the whole split to draw negatives from."""
     if not split.is_stream:
         yield split

@@ -20,7 +20,7 @@ def any_of(words: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
 
 
-class Habits:
+class TemplateTraits:
     """`added` are the tokenizer's added tokens, of which each stop token is one.
 
     Attributes:
