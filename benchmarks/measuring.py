@@ -1,11 +1,12 @@
 """Timing a whole process and watching its memory."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Run(NamedTuple):
     peak: int  # resident bytes, mapped files included
     unmapped: int  # the peak of the rest
     last_line: str
+    processor_seconds: float
 
 
 def workload(writer: Path, inputs: Path, kind: str, size: int) -> Path:
@@ -31,14 +33,14 @@ def workload(writer: Path, inputs: Path, kind: str, size: int) -> Path:
     return folder
 
 
-def run_python(arguments: Sequence[object], scratch: Path) -> Run:
+def run_python(arguments: Sequence[object], scratch: Path, variables: Mapping[str, str] | None = None) -> Run:
     """With an empty data cache. Compiled kernels and downloaded tokenizers are kept."""
     with tempfile.TemporaryDirectory(dir=scratch) as cache, tempfile.TemporaryFile("w+") as out:
-        environment = os.environ | {"HF_DATASETS_CACHE": cache, "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+        environment = os.environ | {"HF_DATASETS_CACHE": cache, "HF_UPDATE_DOWNLOAD_COUNTS": "0", **(variables or {})}
         command = [sys.executable, *map(str, arguments)]
         peak = unmapped = 0
         with tempfile.TemporaryFile("w+") as errors:
-            started = time.perf_counter()
+            started, used = time.perf_counter(), _children_seconds()
             process = psutil.Popen(command, stdout=out, stderr=errors, env=environment)
             while process.poll() is None:
                 memory = process.memory_info()
@@ -50,4 +52,9 @@ def run_python(arguments: Sequence[object], scratch: Path) -> Run:
                 print(errors.read(), file=sys.stderr)
                 raise subprocess.CalledProcessError(process.returncode, command)
         out.seek(0)
-        return Run(seconds, peak, unmapped, out.read().strip().rpartition("\n")[2])
+        return Run(seconds, peak, unmapped, out.read().strip().rpartition("\n")[2], _children_seconds() - used)
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -204,5 +204,8 @@ def _mapped(split: SourceSplit, scratch: Path, num_proc: int | None) -> Iterator
             desc=f"Encoding {split.name}",
         )
     )
-    for file in mapped.cache_files:
-        yield from read_tables(Path(file["filename"]))
+    files = [Path(file["filename"]) for file in mapped.cache_files]
+    del mapped  # so that each file can go as soon as it is read, and the disk never holds the tokens three times
+    for file in files:
+        yield from read_tables(file)
+        file.unlink()
