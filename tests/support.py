@@ -159,6 +159,7 @@ def run_examples(page, cli, replacements=()):
         if file := re.match(r"# (\w+\.(?:py|yaml))\n", code):  # a job, or a part of a module that later blocks import
             with open(file[1], "a", encoding="utf-8") as module:
                 module.write(code)
+            sys.modules.pop(Path(file[1]).stem, None)  # an earlier command may have imported its first parts
         elif language == "python":
             exec(compile(code, page, "exec"), namespace)
         for command in re.findall(r"(?:^|bin/)turnloom (.*)", code if language == "sh" else "", re.MULTILINE):
