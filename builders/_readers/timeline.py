@@ -12,6 +12,7 @@ from turnloom.builders._readers.times import DAY, ORDERS, Day, Moment, ambiguous
 from turnloom.errors import InputError
 
 _SHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as a spreadsheet counts
+_SHEET_EPOCH = 25_569  # its number for 1970-01-01
 _PASS_A_FORMAT = "Pass --time-format, such as '%d/%m/%Y' or '%m/%d/%y'."
 
 
@@ -62,7 +63,7 @@ class Timeline(NamedTuple):
                 times[own] = _with_days(times[own])
         elif is_timed.any() and ((_SHEET_DAYS[0] <= times) & (times < _SHEET_DAYS[1]))[is_timed].all():
             self.reader.count(changed("times read as a spreadsheet's days"), int(is_timed.sum()))
-            times = np.round(times * DAY)
+            times = np.round((times - _SHEET_EPOCH) * DAY)
         return np.asarray(times)
 
     def _day_starts(self, rising: Array | None) -> Array:

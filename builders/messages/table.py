@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import codes_of, flags, joined, matches, pair_codes, replaced, with_columns
 from turnloom._core.options import flag
 from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
+from turnloom._core.tables import CUT, MESSAGES
 from turnloom.builders._base.chat_log import texts
 from turnloom.builders._readers.chat_values import unescaped
 from turnloom.builders._readers.notes import inform, warn
@@ -84,6 +85,13 @@ def _check_columns(cells: Cells, reader: Reader, config: MessagesConfig) -> None
     for part, name in ({"text": "text"} | given_columns(config)).items():
         if part not in chosen:
             raise InputError(f"{where}: there is no column {shown(name)}. Check {flag(part + '_column')}.")
+    unused = {plain_name(key) for key in cells.keys if key.strip() not in chosen.values()} - {"role"}
+    for name in config.keep_columns:
+        if name in MESSAGES | CUT and plain_name(name) in unused:
+            raise InputError(
+                f"{where}: {name!r} is a column of the file, and also one that turnloom makes. To keep the file's, "
+                f"pass {flag('keep_columns')} {name.capitalize()}."
+            )
     if "reply" in chosen and "id" not in chosen:
         raise InputError(
             f"{where}: {chosen['reply']!r} names messages, but no column is known to hold their ids. "

@@ -48,7 +48,8 @@ def said(texts: pa.Array, has_attachment: Array, is_android: bool) -> pa.Array:
     is_marked = has_attachment | matches(texts, _MAY_BE_MARKED)
     attachments = iter(has_attachment[is_marked])
     texts = pc.utf8_trim(replaced(texts, is_marked, lambda text: _said(text, next(attachments), is_android)), SPACES)
-    return pc.if_else(matches(texts, rf"(?i)^(?:{'|'.join(_NOT_SAID)})\.?$"), "", texts)
+    not_said = "|".join(_NOT_SAID).replace(" ", "[ \xa0]")
+    return pc.if_else(matches(texts, rf"(?i)^(?:{not_said})\.?$"), "", texts)
 
 
 def mentioned(texts: pa.Array) -> pa.Array:
@@ -72,5 +73,5 @@ def _said(text: str, has_attachment: bool, is_android: bool) -> str:
     if not is_android and (has_attachment or text.startswith(LEFT_TO_RIGHT)):
         text = re.sub(r"^.*\.\w{2,4}( •)? $", "", text.partition(LEFT_TO_RIGHT)[0])  # a document's name is no caption
     text = _MENTION.sub(lambda mention: f"@{name_of(mention[1])}", text).translate(_NO_MARKS).strip()
-    media = _MEDIA.match(text)
+    media = _MEDIA.match(text.replace("\xa0", " "))
     return text[media.end() :] if media else text

@@ -9,7 +9,7 @@ _KEY = r"secret|token|(?:secret|access|api|app|auth|private|license|encryption|s
 # What a text with a secret must have, for Arrow's regular expressions.
 SIGN = (
     r"[\w+/=.:-]{20}|://\S+@|(?i:private key)"
-    r"|(?i:(?:pass|pw|secret|token|key|contraseña|senha|пароль|密码)\S{0,9}(?:[ \t]*[:=：]|.{0,35} (?:is|was)[: ]))"
+    r"|(?i:(?:pass|pw|secret|token|key|contraseña|senha|пароль|密码)\S{0,9}(?:[ \t]*[:=：]|.{0,35}\pZ(?:is|was)[:\pZ]))"
 )
 
 _VALUE = r"""(?:(?P<quote>["'`“])(?P<quoted>[^\n]{4,200}?)(?:(?P=quote)|”)|["'`“]?(?P<bare>[^\s"'`]{6,}+))"""
@@ -41,6 +41,7 @@ def secrets_in(text: str, any_case: bool = False) -> Iterator[tuple[int, int]]:
     """Where each starts and ends. They may overlap. `any_case` is for a text that a tokenizer has lower-cased."""
     if not _has_sign(text):
         return
+    text = text.replace("\xa0", " ")  # as text that was copied from a web page has it
     for found in _ASSIGNED.finditer(text):
         if _is_secret(found):
             yield found.span("quoted" if found["quoted"] else "bare")

@@ -88,6 +88,7 @@ def test_a_spreadsheets_days_show_pauses(tmp_path):
     rows, counts = read("messages", write(tmp_path / "x.csv", text))
     assert column(rows, "utterances") == [["w", "x"], ["y", "z"]]
     assert counts["changed:times read as a spreadsheet's days"] == 4
+    assert [str(time) for time in column(rows, "time")] == ["2024-03-04 10:04:48", "2024-03-05 00:14:24"]
 
 
 def test_rounded_ids_are_refused(tmp_path):

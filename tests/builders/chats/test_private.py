@@ -3,11 +3,14 @@
 import json
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 import turnloom
 from support import files_of
+from turnloom._core.arrow import matches
 from turnloom.processing.messages.redact import redacted
+from turnloom.processing.messages.secrets import SIGN
 
 from .fixtures import JSON_CORPORA, as_csv, as_lines, records, stream, table, write
 
@@ -41,6 +44,8 @@ def test_exports_and_tables_are_redacted_and_published_corpora_are_not(corpus, t
         ("the wifi password is {} now", "Summer2024"),
         ("the password for the router is {}", "blueTiger"),
         ("Password: {}\nthanks", "swordfish"),
+        ("the\xa0password\xa0is\xa0{}", "Summer2024"),
+        ("password:\xa0{}", "hunter22"),
         ("DB_PASS={}", "tr0ub4dor"),
         ("use {}", "eyJ" + "hbGci" * 3 + ".eyJ" + "zdWIi" * 3 + "." + "Sfl_K" * 4),
         ("key:\n{}\nok?", f"-----BEGIN OPENSSH PRIVATE KEY-----\n{BODY}\n-----END OPENSSH PRIVATE KEY-----"),
@@ -52,6 +57,7 @@ def test_exports_and_tables_are_redacted_and_published_corpora_are_not(corpus, t
 )
 def test_a_secret_is_replaced_whole(text, secret):
     assert without_secrets(text.format(secret)) == text.format("[secret]")
+    assert matches(pa.array([text.format(secret)]), SIGN).all()  # or a table's text would not be searched
 
 
 @pytest.mark.parametrize(

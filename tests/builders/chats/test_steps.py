@@ -68,6 +68,14 @@ def test_a_conversation_has_its_responses_time_and_score_and_the_kept_columns(fi
         turnloom.load_dataset("messages", keep_columns=["moods"], **files)
 
 
+def test_a_files_column_is_not_taken_for_turnlooms_of_the_same_name(tmp_path):
+    (tmp_path / "a.csv").write_text("speaker,text,kind\nann,Tea?,question\nbob,Yes.,answer\n")
+    files = {"data_files": tmp_path / "a.csv", "split": "train"}
+    with pytest.raises(turnloom.InputError, match=r"To keep the file's.* Kind"):
+        turnloom.load_dataset("messages", keep_columns=["kind"], **files)
+    assert turnloom.load_dataset("messages", keep_columns=["Kind"], **files)[0]["Kind"] == ["question", "answer"]
+
+
 def test_one_flag_keeps_a_files_column_to_the_output(files, cli, toy, tmp_path):
     arguments = ["--data", files["data_files"], "--tokenizer", toy, "--keep-columns", "Mood,id"]
     for command in (

@@ -50,6 +50,11 @@ def test_only_what_people_wrote(tmp_path, text, save):
     assert (row["utterances"], row["speakers"]) == (SAID, [1, 2, 2, 1])
 
 
+def test_a_placeholder_may_have_no_break_spaces(tmp_path):
+    text = ANDROID.replace("Medien ", "Medien\xa0").replace("was deleted", "was\xa0deleted")
+    assert column(stream("whatsapp", write(tmp_path / "chat.txt", text)), "utterances") == [SAID]
+
+
 @pytest.mark.parametrize(
     ("form", "clocks"),
     [
