@@ -12,7 +12,6 @@ from turnloom._cache.reports import Reports
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest, rows_digest
 from turnloom._core.inputs import Rows, batches, features_in
-from turnloom._engine.inspecting import check_kind
 from turnloom._engine.sharding import Shards, what_shards_give
 from turnloom._io.own_files import HIDDEN
 from turnloom._io.storage import PathLike, writing_cache
@@ -53,8 +52,6 @@ class StepBuilder(TableBuilder):
     def __init__(
         self, sources: Mapping[str, Rows], step: Step, cache_dir: PathLike | None, is_repeatable: bool
     ) -> None:
-        for name, rows in sources.items():
-            check_kind(name, rows)
         self._step, self._verb, made_from = step, step.verb, step.source_splits(list(sources))
         self._sources = {split: sources[source] for split, source in made_from.items()}
         self._given = first = next(iter(sources.values()))

@@ -14,6 +14,7 @@ from turnloom._core.counts import Counts
 from turnloom._core.inputs import Rows, features_in
 from turnloom._core.options import check_count, flag
 from turnloom._core.tables import CUT, MESSAGES, TEXTS
+from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
 from turnloom.errors import SettingsError
@@ -44,7 +45,8 @@ def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None 
     known = [field.name for field in dataclasses.fields(CutOptions)]
     for unknown in options.keys() - known:
         raise SettingsError(f"cut has no option {unknown}. It has {', '.join(known)}.")
-    step, sources = CutStep.of(named_splits(messages), CutOptions(**options), limit), named_splits(messages)
+    sources = _splits_of(messages)
+    step = CutStep.of(sources, CutOptions(**options), limit)
     builder = StepBuilder(sources, step, cache_dir, all(map(_is_as_read, sources.values())))
     return _result(builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions))
 
@@ -60,7 +62,7 @@ def clean(data: Data, *, cache_dir: PathLike | None = None) -> Any:
     Example:
         turnloom.clean(messages)["text"]
     """
-    return _result(StepBuilder(named_splits(data), _CleanStep(), cache_dir, False), isinstance(data, Mapping))
+    return _result(StepBuilder(_splits_of(data), _CleanStep(), cache_dir, False), isinstance(data, Mapping))
 
 
 def redact(
@@ -83,7 +85,7 @@ def redact(
     """
     options: dict[str, Any] = {"redact": kinds, "phone_regions": phone_regions}
     step = FilterStep(StepOptions(**options))
-    return _result(StepBuilder(named_splits(data), step, cache_dir, False), isinstance(data, Mapping))
+    return _result(StepBuilder(_splits_of(data), step, cache_dir, False), isinstance(data, Mapping))
 
 
 def dedupe(data: Data, *, cache_dir: PathLike | None = None) -> Any:
@@ -97,7 +99,16 @@ def dedupe(data: Data, *, cache_dir: PathLike | None = None) -> Any:
         talks = turnloom.dedupe(talks)
     """
     step = FilterStep(StepOptions(dedupe=True))
-    return _result(StepBuilder(named_splits(data), step, cache_dir, False), isinstance(data, Mapping))
+    return _result(StepBuilder(_splits_of(data), step, cache_dir, False), isinstance(data, Mapping))
+
+
+def _splits_of(data: Data) -> dict[str, Rows]:
+    splits = named_splits(data)
+    if not splits:
+        raise SettingsError("The data holds no splits.")
+    for name, rows in splits.items():
+        check_kind(name, rows)
+    return splits
 
 
 def _is_as_read(rows: Rows) -> bool:

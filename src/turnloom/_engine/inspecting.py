@@ -82,7 +82,10 @@ def _columns_of(builder: type[Corpus]) -> set[str]:
 
 def check_kind(name: str, rows: Rows) -> None:
     if not isinstance(rows, datasets.Dataset | datasets.IterableDataset):
-        raise SettingsError(f"The data must be a Dataset, an IterableDataset or a dict of them, not {type(rows)}.")
+        raise SettingsError(
+            f"The data must be a Dataset, an IterableDataset or a dict of them, not {type(rows)}. "
+            "Make one with datasets.Dataset.from_pandas, from_dict or from_list."
+        )
     if not re.fullmatch(r"\w+", name):
         raise SettingsError(f"{name!r} cannot name a split. Use letters, digits and underscores.")
     if isinstance(rows, datasets.Dataset) and rows.format["type"] == "custom":

@@ -145,6 +145,14 @@ def test_what_would_be_cut_wrongly_is_refused(files):
         turnloom.load_messages("messages", max_turns=3, **files)
 
 
+@pytest.mark.parametrize("step", [turnloom.cut, turnloom.clean, turnloom.redact, turnloom.dedupe])
+def test_what_is_no_dataset_is_refused(step):
+    said = rows_of({"speaker": "a", "text": "b"})
+    for data in (said.to_pandas(), said.to_list(), said.to_dict()):
+        with pytest.raises(turnloom.SettingsError, match="from_pandas"):
+            step(data)
+
+
 def test_cleaned_messages_are_cut_to_the_same_turns():
     said = [("ola_7", "tea?"), ("kim", "rain"), ("Pia", "ola_7: yes, ask @kim")]
     messages = rows_of(*({"speaker": speaker, "text": text} for speaker, text in said))
