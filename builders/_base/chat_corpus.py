@@ -17,7 +17,7 @@ from turnloom._core.options import flag
 from turnloom._core.ragged import numbers
 from turnloom._core.tables import MESSAGES
 from turnloom._io.files import File
-from turnloom._io.finding import split_by_name, split_order
+from turnloom._io.finding import split_by_name
 from turnloom.builders._base.chat_log import ChatLog, own_columns, tables_of_logs
 from turnloom.builders._base.corpus import Corpus, Example
 from turnloom.builders._base.inputs import Request, check_are_train
@@ -112,7 +112,7 @@ class ChatCorpus(Corpus):
 
     def _check_split(self, split: str, memory: dict[str, Any]) -> None:
         absent = [name for name in own_columns(self.config) if name not in memory]
-        if absent and split == min(self._splits, key=split_order):  # a test file may lack its labels
+        if absent and split == self._first_split:  # a test file may lack its labels
             raise SettingsError(f"No message of {split} has a value for {absent[0]!r}. Check {flag('keep_columns')}.")
 
     def _public_name(self, address: str, number: int) -> str:

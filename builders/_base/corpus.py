@@ -14,7 +14,7 @@ from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import flag, options_of
 from turnloom._core.tables import DIALOGUE
 from turnloom._io.files import File
-from turnloom._io.finding import split_by_name
+from turnloom._io.finding import split_by_name, split_order
 from turnloom._io.permissions import openness
 from turnloom._io.storage import PathLike, StorageOptions, cache_root, writing_cache
 from turnloom.builders._base.batches import completed, tables_of
@@ -24,13 +24,14 @@ from turnloom.builders._base.inputs import BY_NAME, DataFiles, Finder, Request, 
 from turnloom.builders._base.signatures import lookalike_hint, lookalikes
 from turnloom.builders._base.stray_digits import watching_for_digits
 from turnloom.builders._readers.config import CorpusConfig, step_options
-from turnloom.builders._readers.notes import log_notes
-from turnloom.builders._readers.reader import FileGroup, LineError, Reader
-from turnloom.builders._readers.tables import Layout, Quoting, TableRow, table_rows
+from turnloom.builders._readers.notes import log_notes, name_unread_keys
+from turnloom.builders._readers.reader import FileGroup, LineError, Reader, rows_of, unit_of
+from turnloom.builders._readers.tables import Layout, Quoting, TableRow
 from turnloom.errors import InputError, SettingsError
 
 Example = dict[str, Any]
 
+_FEW_RECORDS = 10
 _PARSING_CODE = ("_core", "_io", "builders", "processing.messages")
 
 
@@ -97,7 +98,7 @@ class Corpus(TableBuilder):
         allowed = openness(file.address for file in inputs)
         provenance = Provenance(
             options=options, inputs=inputs, cache=cache, request=request, openness=allowed, is_private=self._is_private
-        )
+        ).without_names()
         with writing_cache(cache):
             super().__init__(self.corpus, config_name, groups, options, provenance, key)
 
@@ -168,12 +169,16 @@ class Corpus(TableBuilder):
         return found if any(request.split for request in requests) else self._regroup(found)
 
     def _read_table(self, reader: Reader, parse: Callable[[TableRow], Any], layout: Layout) -> Iterator[Any]:
-        return reader.records(table_rows(reader.file, reader.encoding, layout, self._quoting), parse)
+        return reader.records(rows_of(reader, layout, self._quoting), parse, unit_of(reader.file))
 
     @property
     def _quoting(self) -> Quoting:
         """For a corpus with `--quoting`. In a publisher's own files, quotation marks are text."""
         return "none" if self._published else self.config.quoting
+
+    @property
+    def _first_split(self) -> str:
+        return min(self._splits, key=split_order)
 
     def _first_file(self, split: str) -> str:
         return self._splits[split][0].name
@@ -198,7 +203,7 @@ class Corpus(TableBuilder):
         wanted, memory = self.config.limit, dict[str, Any]()
         # A subclass that overrides a corpus's `read` may need a whole file, and must not be passed over for Arrow.
         is_overridden = sum("read" in vars(cls) for cls in type(self).__mro__ if cls is not Corpus) > 1
-        may_cut = not is_overridden and wanted is None and not reports.is_stream
+        may_cut = not (is_overridden or self._reads_in_one_piece or self.config.columns or reports.is_stream)
         for number, files in groups:
             with reports.recording(split, number) as tally:
                 group = FileGroup(files, split, self.config, tally, memory)
@@ -207,11 +212,17 @@ class Corpus(TableBuilder):
                     yield from watching_for_digits(tables, group) if self._may_end_in_digits else tables
                     if not tally.rows and tally.first_rejected:
                         raise InputError(f"{tally.first_rejected}. No other record could be read either.")
+                    if tally.unreadable > max(tally.rows, tally.records, _FEW_RECORDS) and tally.rows != wanted:
+                        raise InputError(
+                            f"{tally.first_rejected}. With {tally.unreadable:,} such records, most of the file would "
+                            "be skipped. Mend them or take them out, or check --corpus and --encoding."
+                        )
                 except InputError as error:
                     # Where other records can be read, the file is not of another format.
                     is_readable = tally.rows or isinstance(error, LineError)
                     hint = "" if is_readable else lookalike_hint(files[0], self.config.encoding, self._label)
                     raise InputError(f"{error}{hint}") from error.__cause__
+                name_unread_keys(group.readers()[0])
                 self._review(group)
             if reports.is_stream:
                 log_notes(tally.notes)

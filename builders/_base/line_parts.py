@@ -17,7 +17,7 @@ from turnloom._io.files import File
 from turnloom._io.parts import Part, is_plain_utf8, parts_of
 from turnloom.builders._base.corpus import Corpus
 from turnloom.builders._base.signatures import head_of
-from turnloom.builders._readers.reader import FileGroup
+from turnloom.builders._readers.reader import FileGroup, unit_of
 from turnloom.errors import InputError
 
 Seam: TypeAlias = re.Pattern[bytes]
@@ -79,7 +79,7 @@ class LinesCorpus(Corpus):
         return (table for tables in files for table, _ in tables)
 
     def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
-        seams = [(file, seam) for file in group.files if (seam := self._seam(file))]
+        seams = [(file, seam) for file in group.files if unit_of(file) == "line" and (seam := self._seam(file))]
         if len(seams) < len(group.files):
             return super()._tables_in_parts(group)
         return self._joined(self._file_tables(file, seam, group) for file, seam in seams)

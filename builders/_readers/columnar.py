@@ -1,16 +1,22 @@
-"""The rows of a Parquet or Arrow file."""
+"""The rows of a Parquet or Arrow file, or of a dataset that is already loaded."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from turnloom._core.ragged import Array, Ragged, is_list, numbers
-from turnloom._io.files import File, check_growth, reading
+from turnloom._core.json_columns import decoded, stored_type, without_nulls
+from turnloom._core.ragged import Array, Ragged, is_list, numbers, offsets_of
+from turnloom._io.files import File, check_growth
+from turnloom._io.loaded import LoadedRows
 from turnloom._io.text import RECORD_LIMIT, too_large
+from turnloom.builders._readers.message_columns import USUAL
+from turnloom.builders._readers.values import plain_name
 
 _PARQUET, _ARROW_STREAM = b"PAR1", b"\xff\xff\xff\xff"
 _VALUE_BYTES = 8  # what any value takes at least, once Python holds it
@@ -18,27 +24,55 @@ _REMEDY = "convert it to JSON lines"
 
 
 def is_columnar(file: File) -> bool:
+    if isinstance(file, LoadedRows):
+        return True
     with file.open() as stream:
         return stream.peek(4).startswith((_PARQUET, _ARROW_STREAM))
 
 
-def column_names(file: File) -> list[str]:
-    """Of a file that `is_columnar`. Only a Parquet file that cannot be read in place is copied."""
-    with file.open() as stream:
-        if stream.peek(4).startswith(_ARROW_STREAM):
-            return list(pa.ipc.open_stream(stream).schema.names)
-    with reading(file.name), file.open_stored() as stored:
-        if stored.read(4) == _PARQUET and stored.seekable():
-            return list(pq.read_schema(stored).names)
-    with file.open_copy() as copy:
-        return list(pq.read_schema(copy).names)
-
-
 def columnar_rows(file: File) -> Iterator[dict[str, Any]]:
-    return (row for batch in columnar_batches(file) for row in batch.to_pylist())
+    """As the JSON that they were made from has them."""
+    for batch in columnar_batches(file):
+        columns = [_values(column) for column in batch.columns]
+        yield from (dict(zip(batch.column_names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def columnar_batches(file: File) -> Iterator[pa.RecordBatch]:
+    """Where speakers or roles are the numbers of a `ClassLabel`, they get its names."""
+    for batch in file.batches() if isinstance(file, LoadedRows) else _stored_batches(file):
+        features: dict[str, Any] = {}
+        if b"ClassLabel" in (batch.schema.metadata or {}).get(b"huggingface", b""):
+            with contextlib.suppress(ValueError, TypeError, KeyError):  # a feature that this `datasets` lacks
+                features = datasets.Features.from_arrow_schema(batch.schema)
+        names = batch.column_names
+        yield pa.record_batch([_named(batch[at], features.get(name), name) for at, name in enumerate(names)], names)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    values, kind = column.to_pylist(), column.type
+    if stored_type(kind) != kind:
+        with contextlib.suppress(ValueError, RecursionError):  # the corpus names the row that holds no JSON
+            return [decoded(value, kind) for value in values]
+    return list(map(without_nulls, values)) if pa.types.is_nested(kind) else values
+
+
+def _named(values: pa.Array, feature: Any, name: str) -> pa.Array:
+    kind = values.type
+    if isinstance(feature, datasets.ClassLabel) and plain_name(name).removesuffix("s") in USUAL["speaker"]:
+        is_known = pc.and_(pc.greater_equal(values, 0), pc.less(values, len(feature.names)))
+        return pa.array(feature.names).take(pc.if_else(is_known, values, None))
+    if isinstance(feature, dict) and pa.types.is_struct(kind) and kind.num_fields:
+        children = zip(values.flatten(), kind.names, strict=True)
+        named = [_named(child, feature.get(key), key) for child, key in children]
+        return pa.StructArray.from_arrays(named, kind.names, mask=values.is_null())
+    if hasattr(feature, "feature") and is_list(kind):
+        offsets = offsets_of(numbers(pc.list_value_length(values).fill_null(0)))
+        items = _named(values.flatten(), feature.feature, name)
+        return pa.LargeListArray.from_arrays(offsets, items, mask=values.is_null())
+    return values
+
+
+def _stored_batches(file: File) -> Iterator[pa.RecordBatch]:
     """A few bytes can stand for gigabytes, so each batch is measured before its texts are spelled out."""
     with file.open_copy() as stream:
         size, rows, unpacked = stream.seek(0, 2), 0, 0

@@ -7,6 +7,7 @@ from typing import Literal
 import datasets
 
 from turnloom._core.options import option
+from turnloom.builders._readers.renaming import pairs_of
 from turnloom.errors import SettingsError
 from turnloom.processing.messages.options import CutOptions, StepOptions
 
@@ -24,9 +25,13 @@ class CorpusConfig(datasets.BuilderConfig, StepOptions):  # type: ignore[misc]
     encoding: str = option("utf-8", "The files' text encoding, such as cp1252 or gb18030.")
     on_error: Literal["stop", "skip"] = option("stop", "Stop at a bad record, or skip, count and list it.")
     limit: int | None = option(None, "Read only this many rows of each split.", minimum=1)
+    columns: tuple[str, ...] = option(
+        (), "The file's names for columns or keys, such as speaker=who,text=words. With no name, one is not read."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.columns = tuple(map("=".join, pairs_of(self.columns).items()))
         StepOptions.__post_init__(self)
         try:
             b"x".decode(self.encoding, "ignore")  # also refuses codecs that are not for text

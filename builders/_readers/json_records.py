@@ -14,6 +14,8 @@ from turnloom._io.text import BAD_BYTE, RECORD_LIMIT, open_text, too_large, unde
 from turnloom.builders._readers.values import plain_name
 from turnloom.errors import InputError, RecordError
 
+JSON_START = re.compile(r'\s*(\{|\[\s*[{\[\]"])')
+
 _DEPTH_LIMIT = 100
 _BLOCK = 1 << 18
 _SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]+")
@@ -21,19 +23,43 @@ _decode = json.JSONDecoder(strict=False).raw_decode  # not strict: real logs hav
 
 
 class Enclosing(NamedTuple):
-    """Where a record was: the key of its list, and the keys that came before it in the objects around it."""
+    """Where a record was: the key of its list, and the keys that came before it in the objects around it.
+
+    The records of one list share one such object. `is_listed` is False for a record that is in no list.
+    """
 
     key: str | None
     fields: dict[str, Any]
+    is_listed: bool = False
+
+
+class Search(NamedTuple):
+    """Where records are looked for, besides the top of a file.
+
+    Attributes:
+        inside: The keys of containers that hold records.
+        is_record: Tells an object that is a record, though it has such a key.
+        by_id: Whether records may be the values of one object, each under its id. It needs `is_record`.
+    """
+
+    inside: Collection[str] = ()
+    is_record: Callable[[dict[str, Any]], bool] = lambda record: False
+    by_id: bool = False
 
 
 _Found = tuple[int, Any, Enclosing]
 
 
+def is_json(file: File, encoding: str) -> bool:
+    """By its start. A table's first cell may be in brackets too."""
+    with open_text(file, encoding) as (text, _):
+        return bool(file.lines_before or JSON_START.match(text.read(1 << 12)))
+
+
 def json_records(
-    file: File, encoding: str, inside: Collection[str], mend: Callable[[str], str] | None = None
+    file: File, encoding: str, search: Search, mend: Callable[[str], str] | None = None
 ) -> Iterator[_Found]:
-    """Each record, or the RecordError in its place. The walk goes into the containers under the keys `inside`.
+    """Each record, or the RecordError in its place.
 
     `mend` makes JSON of an exporter's faulty text, and gets many lines at a time.
     """
@@ -48,7 +74,7 @@ def json_records(
                 block += text.readline(_BLOCK)
             return mend(block)
 
-        yield from _Walk(file, read, newline, encoding, {plain_name(key) for key in inside}).top()
+        yield from _Walk(file, read, newline, encoding, search).top()
 
 
 class _MalformedError(Exception):
@@ -58,8 +84,9 @@ class _MalformedError(Exception):
 
 
 class _Walk:
-    def __init__(self, file: File, read: Callable[[int], str], newline: str, encoding: str, inside: set[str]) -> None:
-        self.file, self.read, self.newline, self.encoding, self.inside = file, read, newline, encoding, inside
+    def __init__(self, file: File, read: Callable[[int], str], newline: str, encoding: str, search: Search) -> None:
+        self.file, self.read, self.newline, self.encoding, self.search = file, read, newline, encoding, search
+        self.inside = set(map(plain_name, search.inside))
         self.buffer, self.at, self.line = "", 0, file.lines_before + 1
         self.dropped = 0  # characters of the file before the buffer
         # Where the outermost value began. None once records are being taken out of it: there is no way back then.
@@ -71,7 +98,7 @@ class _Walk:
         while first := self._peek():
             line, self.start = self.line, self.dropped + self.at
             try:
-                yield from self._list(outside, 1) if first == "[" else self._item(outside, 1)
+                yield from self._list(Enclosing(None, {}, True), 1) if first == "[" else self._item(outside, 1)
             except _MalformedError as error:
                 yield self._recover(error, line), RecordError("not valid JSON", str(error)), outside
             self.start = None
@@ -93,20 +120,23 @@ class _Walk:
 
     def _item(self, around: Enclosing, depth: int) -> Iterable[_Found]:
         """A record, or an object that wraps records."""
-        if not (self.inside and self.buffer.startswith("{", self.at)):
+        by_id = self.search.by_id and depth == 1
+        if not ((self.inside or by_id) and self.buffer.startswith("{", self.at)):
             return [(self.line, self._value(depth), around)]
         try:  # most objects are records, and small
             value, end = _decode(self.buffer, self.at)
         except (ValueError, RecursionError):
             return self._object(around, depth)
+        if by_id and not self.search.is_record(value):
+            return self._object(around, depth)
         if not self.plain_keys.issuperset(value):
-            if any(self._leads_on(key, isinstance(value[key], list | dict)) for key in value):
+            if any(self._leads_on(key, isinstance(value[key], list | dict), value) for key in value):
                 return self._object(around, depth)
             self.plain_keys = {key for key in value if plain_name(key) not in self.inside}
         return [(self.line, self._accept(value, end, depth), around)]
 
-    def _leads_on(self, key: str, is_container: bool) -> bool:
-        return is_container and plain_name(key) in self.inside
+    def _leads_on(self, key: str, is_container: bool, fields: dict[str, Any]) -> bool:
+        return is_container and plain_name(key) in self.inside and not self.search.is_record(fields)
 
     def _list(self, around: Enclosing, depth: int) -> Iterator[_Found]:
         if self.start is not None:
@@ -136,12 +166,18 @@ class _Walk:
             if not isinstance(key, str):  # its bytes do not decode, and this is the error
                 self._value(depth + 1)
                 fields[BAD_BYTE] = key
-            elif self._leads_on(key, opening in ("[", "{")):
+            elif self._leads_on(key, opening in ("[", "{"), fields):
                 wraps, self.start = True, None
-                within = Enclosing(key, around.fields | fields)
+                within = Enclosing(key, around.fields | fields, opening == "[")
                 yield from self._list(within, depth + 1) if opening == "[" else self._object(within, depth + 1)
             else:
-                fields[key] = self._value(depth + 1)
+                own_line, value = self.line, self._value(depth + 1)
+                is_record = isinstance(value, dict) and self.search.by_id and self.search.is_record(value)
+                if depth == 1 and self.search.by_id and (wraps or is_record):
+                    wraps, self.start = True, None
+                    yield own_line, value, Enclosing(key, {})
+                else:
+                    fields[key] = value
             if not wraps and self.dropped + self.at - start > RECORD_LIMIT:
                 raise too_large(self.file, line)
         if not wraps:

@@ -8,9 +8,11 @@ from collections.abc import Iterable
 
 from turnloom._cache.reports import Note
 from turnloom.builders._readers.reader import Reader, tally_of
+from turnloom.builders._readers.values import listed
 
 _log = logging.getLogger("turnloom")
 _MOST_SHOWN = 10
+_MOST_KEYS = 1_000
 
 
 def inform(reader: Reader, text: str) -> None:
@@ -19,6 +21,18 @@ def inform(reader: Reader, text: str) -> None:
 
 def warn(reader: Reader, text: str) -> None:
     tally_of(reader).notes.append(Note(logging.WARNING, reader.file.name, text))
+
+
+def pass_over(reader: Reader, keys: Iterable[str]) -> None:
+    """Keys that the corpus does not read. They are named once, when the file has been read."""
+    unread = tally_of(reader).unread_keys
+    if len(unread) < _MOST_KEYS:
+        unread |= dict.fromkeys(keys)
+
+
+def name_unread_keys(reader: Reader) -> None:
+    if keys := listed(tally_of(reader).unread_keys):
+        inform(reader, f"keys that are not read: {keys}.")
 
 
 def log_notes(notes: Iterable[Note]) -> None:

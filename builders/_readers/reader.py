@@ -1,6 +1,7 @@
 """What a builder reads a file through. It knows the current line, and stops at a bad record or skips and counts it."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -8,11 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from turnloom._cache.reports import Tally
 from turnloom._core.counts import skipped
+from turnloom._core.roles import MEDIA
 from turnloom._io.files import File
+from turnloom._io.parts import Part
 from turnloom._io.text import BAD_BYTE, numbered_lines, undecodable
+from turnloom.builders._readers.columnar import columnar_rows, is_columnar
 from turnloom.builders._readers.config import CorpusConfig
-from turnloom.builders._readers.json_records import Enclosing, json_records
-from turnloom.builders._readers.tables import Layout, TableRow, table_rows
+from turnloom.builders._readers.json_records import Enclosing, Search, json_records
+from turnloom.builders._readers.renaming import Renamer
+from turnloom.builders._readers.tables import Layout, Quoting, TableRow, table_rows
 from turnloom.errors import InputError, RecordError
 
 T = TypeVar("T")
@@ -43,7 +48,7 @@ class Reader:
         self.file, self.split, self.encoding = file, split, config.encoding
         self.line, self.unit = 0, "line"
         self.enclosing = Enclosing(None, {})  # of the current JSON record
-        self._config, self._tally = config, tally
+        self._config, self._tally, self._renamer = config, tally, Renamer(config.columns)
 
     @property
     def source(self) -> str:
@@ -62,7 +67,7 @@ class Reader:
         )
 
     def json(self, parse: Callable[[Any], T | None], inside: Collection[str] = ()) -> Iterator[T]:
-        """Parse each record of JSON lines or of a JSON list.
+        """Parse each record of JSON lines or of a JSON list, or each row of Parquet, Arrow or a loaded dataset.
 
         Args:
             parse: Gets the decoded record.
@@ -71,13 +76,7 @@ class Reader:
         Example:
             reader.json(lambda record: {"utterances": record["turns"]}, inside=["data"])
         """
-
-        def records() -> Iterator[tuple[int, Any]]:
-            for line, record, enclosing in json_records(self.file, self.encoding, inside):
-                self.enclosing = enclosing
-                yield line, record
-
-        return self.records(records(), parse)
+        return self.records(objects_of(self, Search(inside)), parse, unit_of(self.file))
 
     def table(
         self,
@@ -86,6 +85,8 @@ class Reader:
         optional: Sequence[_Spellings] = (),
     ) -> Iterator[T]:
         """Parse each row of a table with a header and CSV's quoting, separated by commas, semicolons, tabs or bars.
+
+        A sheet of a workbook, Parquet and a loaded dataset are tables too.
 
         Args:
             parse: Gets a dict of the row's texts. The columns asked for are under their first names. The others are
@@ -102,7 +103,7 @@ class Reader:
             return parse({name: row.cells[at] if at < len(row.cells) else None for name, at in row.columns.items()})
 
         layout = Layout(_spellings(required), _spellings(optional))
-        return self.records(table_rows(self.file, self.encoding, layout, "csv"), parse_cells)
+        return self.records(rows_of(self, layout, "csv"), parse_cells, unit_of(self.file))
 
     def records(
         self, numbered: Iterable[tuple[int, Any]], parse: Callable[[Any], T | None], unit: str = "line"
@@ -131,6 +132,7 @@ class Reader:
                     raise InputError(f"{first}. None of the first {tried:,} records could be read.") from None
                 continue
             has_read = True
+            self._tally.records += 1
             if result is not None:
                 yield result
 
@@ -143,12 +145,14 @@ class Reader:
                 with contextlib.suppress(RecordError):
                     _parsed(record, parse)
                     return
+        self._renamer.check_found(self.file.name)
         raise InputError(f"{self.source}: {error}. {remedy}") from None
 
     def _reject(self, error: RecordError) -> None:
         if self._config.on_error == "stop":
             raise LineError(f"{self.source}: {error}. Fix the line, or pass --on-error skip.") from None
         self.count(skipped(error.reason))
+        self._tally.unreadable += error.reason != MEDIA
         self._tally.first_rejected = self._tally.first_rejected or f"{self.source}: {error}"
         if self._tally.listing is not None:
             entry = {"split": self.split, "file": self.file.name, "line": self.line, "reason": error.reason}
@@ -185,6 +189,29 @@ class FileGroup(NamedTuple):
 
     def only(self, files: list[File]) -> "FileGroup":
         return self._replace(files=files)
+
+
+def unit_of(file: File) -> str:
+    return "row" if file.is_workbook or (not isinstance(file, Part) and is_columnar(file)) else "line"
+
+
+def objects_of(reader: Reader, search: Search) -> Iterator[tuple[int, Any]]:
+    """The numbered records of JSON or of a columnar file, with the names that `columns` gives."""
+    file, renamer = reader.file, reader._renamer
+    if not file.is_workbook and unit_of(file) == "row":
+        found: Iterator[Any] = ((at, row, reader.enclosing) for at, row in enumerate(columnar_rows(file), 1))
+    else:
+        renamed = search._replace(is_record=lambda record: search.is_record(renamer.record(record)))
+        found = json_records(file, reader.encoding, renamed if renamer else search)
+    for number, record, reader.enclosing in found:
+        yield number, renamer.record(record) if renamer else record
+    renamer.check_found(file.name)
+
+
+def rows_of(reader: Reader, layout: Layout, quoting: Quoting) -> Iterator[tuple[int, TableRow | RecordError]]:
+    """The numbered rows of a table, with the names that `columns` gives."""
+    yield from table_rows(reader.file, reader.encoding, dataclasses.replace(layout, renamer=reader._renamer), quoting)
+    reader._renamer.check_found(reader.file.name)
 
 
 def reject(reader: Reader, error: RecordError) -> None:

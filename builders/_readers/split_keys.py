@@ -6,7 +6,7 @@ from typing import Any
 
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
-from turnloom.builders._readers.json_records import json_records
+from turnloom.builders._readers.json_records import Search, json_records
 from turnloom.builders._readers.reader import Reader
 
 _KEYS = ("train", "training", "dev", "valid", "validation", "val", "test")
@@ -14,7 +14,7 @@ _KEYS = ("train", "training", "dev", "valid", "validation", "val", "test")
 
 def splits_in(file: File, encoding: str, given: str) -> set[str]:
     """`given` is the split of the records that are under no such key."""
-    keys = {around.key for _, _, around in json_records(file, encoding, _KEYS)}
+    keys = {around.key for _, _, around in json_records(file, encoding, Search(_KEYS))}
     return {_split(key) or given for key in keys} or {given}
 
 

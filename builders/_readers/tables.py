@@ -1,25 +1,30 @@
 """Tables, as their publishers wrote them or as a spreadsheet saved them again.
 
-The dialect is read from the header, or from the labels where the format has no header.
+The dialect is read from the header, or from the labels where the format has no header. A workbook, a Parquet file or a
+loaded dataset gives the cells that it would have as text.
 """
 
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from turnloom._io.files import File
 from turnloom._io.parts import Part
 from turnloom._io.text import BAD_BYTE, RECORD_LIMIT, numbered_lines, too_large, undecodable
-from turnloom.builders._readers.values import as_flag, plain_name, shown
+from turnloom.builders._readers.columnar import columnar_rows, is_columnar
+from turnloom.builders._readers.renaming import Renamer
+from turnloom.builders._readers.values import as_flag, listed, plain_name, shown
+from turnloom.builders._readers.workbooks import sheets_of
 from turnloom.errors import InputError, RecordError
 
 Quoting = Literal["auto", "none", "csv"]
 Line = tuple[int, str]
 
 _DELIMITERS = "\t,;|"
+_REMEDY = "Check the file and --corpus, or give its own names with --columns."
 _TITLE_LINES = 20
 _SAMPLE_CHARACTERS = 1 << 20
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
@@ -35,13 +40,17 @@ class Layout:
     """`required` and `optional` map our name for a column to its header names.
 
     `bare` lists the columns of a format that is published with no header; one of them is a 0 or 1 `label`.
-    `bare_rest` says that any number of cells follow those.
+    `bare_rest` says that any number of cells follow those. Where several sets of columns would do, `accepts`
+    judges a header's plain names, and `wanted` says in words what it looks for.
     """
 
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
     bare: Sequence[str] = ()
     bare_rest: bool = False
+    accepts: Callable[[Set[str]], bool] = lambda names: True
+    wanted: str = ""
+    renamer: Renamer = field(default_factory=Renamer)
 
 
 class TableRow(NamedTuple):
@@ -64,6 +73,16 @@ class _Dialect(NamedTuple):
 def table_rows(
     file: File, encoding: str, layout: Layout, quoting: Quoting
 ) -> Iterator[tuple[int, TableRow | RecordError]]:
+    if file.is_workbook:
+        return _sheet_rows(file, layout)
+    if not isinstance(file, Part) and is_columnar(file):
+        return _columnar_rows(file, layout)
+    return _text_rows(file, encoding, layout, quoting)
+
+
+def _text_rows(
+    file: File, encoding: str, layout: Layout, quoting: Quoting
+) -> Iterator[tuple[int, TableRow | RecordError]]:
     lines = numbered_lines(file, encoding)
     if isinstance(file, Part):  # of a file for which `is_as_published` holds
         dialect, quoted, padded = _bare_dialect("\t", layout), False, False
@@ -72,9 +91,60 @@ def table_rows(
         dialect, quoted, padded = how_saved(file, encoding, head, layout, quoting)
         lines = itertools.chain((line for line in head if line[0] >= dialect.first_line), lines)
     header = cells_of(dialect.header, dialect.delimiter) if dialect.header else None
-    names = tuple(header or ())
-    needed = 1 + max(dialect.columns[name] for name in (*layout.required, *layout.optional) if name in dialect.columns)
-    for number, cells in _split(file, lines, dialect.delimiter, quoted):
+    yield from _checked(_split(file, lines, dialect.delimiter, quoted), header, dialect, layout, encoding, padded)
+
+
+def _sheet_rows(file: File, layout: Layout) -> Iterator[tuple[int, TableRow | RecordError]]:
+    """Of the one sheet that has the columns."""
+    found, first = dict[str, tuple[list[str], _Dialect]](), list[str]()
+    for title, rows in sheets_of(file):
+        for number, cells in itertools.islice((row for row in rows() if any(row[1])), _TITLE_LINES):
+            first = max(first, list(filter(None, cells)), key=len)
+            if (columns := _match_header(file, number, cells, layout)) is not None:
+                found[title] = cells, _Dialect("", columns, len(cells), number + 1, None)
+                break
+    if not found:
+        raise _no_header(file, layout, first)
+    if len(found) > 1:
+        raise InputError(f"{file.name} has the sheets {listed(found)}. Save each that you want as a file of its own.")
+    for title, rows in sheets_of(file):
+        if title in found:
+            header, dialect = found[title]
+            body = ((at, cells + [""] * (len(header) - len(cells))) for at, cells in rows() if at >= dialect.first_line)
+            yield from _checked(body, header, dialect, layout, "", True)
+
+
+def _columnar_rows(file: File, layout: Layout) -> Iterator[tuple[int, TableRow | RecordError]]:
+    rows = columnar_rows(file)
+    for first in itertools.islice(rows, 1):
+        if (columns := _match_header(file, 1, list(first), layout)) is None:
+            raise _no_header(file, layout, list(first))
+        rest = itertools.chain([first], rows)
+        body = enumerate((["" if value is None else str(value) for value in row.values()] for row in rest), 1)
+        yield from _checked(body, list(first), _Dialect("", columns, len(first), 1, None), layout, "", True)
+
+
+def _no_header(file: File, layout: Layout, names: list[str]) -> HeaderError:
+    layout.renamer.check_found(file.name)
+    return HeaderError(f"{file.name}: expected {_wanted(layout)}, found {listed(names) or 'none'}. {_REMEDY}")
+
+
+def _wanted(layout: Layout) -> str:
+    return "a header with " + (layout.wanted or ", ".join(names[0] for names in layout.required.values()))
+
+
+def _checked(
+    rows: Iterable[tuple[int, list[str] | RecordError]],
+    header: list[str] | None,
+    dialect: _Dialect,
+    layout: Layout,
+    encoding: str,
+    padded: bool,
+) -> Iterator[tuple[int, TableRow | RecordError]]:
+    names = tuple(layout.renamer.names(header or ()))
+    ours = [dialect.columns[name] for name in (*layout.required, *layout.optional) if name in dialect.columns]
+    needed = 1 + max(ours, default=0)
+    for number, cells in rows:
         if isinstance(cells, RecordError):
             yield number, cells
             continue
@@ -148,12 +218,13 @@ def _find_dialect(file: File, encoding: str, head: list[Line], layout: Layout) -
     number, line = lines[0] if lines else (1, "")
     if BAD_BYTE in line:
         raise InputError(f"{file.name}, line {number}: {undecodable(encoding)}.")
-    wanted = "a header with " + ", ".join(names[0] for names in layout.required.values())
-    if layout.bare:
+    wanted, remedy = _wanted(layout), _REMEDY
+    if not layout.bare:
+        layout.renamer.check_found(file.name)
+    else:
+        remedy = "Check the file and --corpus."
         wanted = f"tab-separated {', '.join(layout.bare)}{' and turns' * layout.bare_rest}, with a label of 0 or 1"
-    raise HeaderError(
-        f"{file.name}, line {number}: expected {wanted}, found {shown(line)}. Check the file and --corpus."
-    )
+    raise HeaderError(f"{file.name}, line {number}: expected {wanted}, found {shown(line)}. {remedy}")
 
 
 def _is_bare_row(line: str, delimiter: str, layout: Layout) -> bool:
@@ -166,7 +237,9 @@ def _is_bare_row(line: str, delimiter: str, layout: Layout) -> bool:
 
 
 def _match_header(file: File, number: int, cells: list[str], layout: Layout) -> dict[str, int] | None:
-    names = [plain_name(cell) for cell in cells]
+    names = [plain_name(cell) for cell in layout.renamer.names(cells)]
+    if not layout.accepts(set(names)):
+        return None
     columns = {name: at for at, name in enumerate(names)}
     ours = {}
     for column, spellings in {**layout.required, **layout.optional}.items():

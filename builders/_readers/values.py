@@ -5,7 +5,7 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from turnloom.errors import RecordError
@@ -27,6 +27,12 @@ def shown(value: Any) -> str:
         return reprlib.repr(value)
     except ValueError:  # Python will not print thousands of digits
         return "a huge number"
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    """Keys or columns, for a message."""
+    found = [shown(name) for name in names if name.strip()]
+    return ", ".join(found[:most]) + (f" and {len(found) - most:,} more" if len(found) > most else "")
 
 
 def field(record: Any, *names: str, default: Any = _REQUIRED) -> Any:

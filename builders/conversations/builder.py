@@ -1,4 +1,4 @@
-"""The corpus: its files, and a row from a conversation."""
+"""The corpus: its files, and the rows of a conversation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,69 +6,100 @@ from typing import Any, Literal
 
 import datasets
 
-from turnloom._core.json_columns import safely_spelled
 from turnloom._core.options import option
-from turnloom._core.roles import REASONING_KEYS, Message, json_text, turns_in
-from turnloom._core.tables import DIALOGUE
+from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, turns_in, without_parts
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Example
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, OBJECTS, REPLIES, DialogueConfig, DialogueCorpus
 from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
-from turnloom.builders._readers.columnar import columnar_rows, is_columnar
-from turnloom.builders._readers.config import CorpusConfig
-from turnloom.builders._readers.reader import Reader
-from turnloom.builders._readers.values import as_flag, as_text, field
-from turnloom.builders.conversations.layouts import conversation_of, speaker_numbers
+from turnloom.builders._readers.notes import pass_over
+from turnloom.builders._readers.reader import Reader, unit_of
+from turnloom.builders._readers.values import as_texts
+from turnloom.builders.conversations.layouts import Conversation, conversation_of
+from turnloom.builders.conversations.records import records_of
+from turnloom.builders.conversations.turns import Item, is_masked, messages_of
+from turnloom.processing.conversations.examples import as_context, model_row, stored, thread_of
+from turnloom.processing.conversations.role_names import is_with_a_model, model_role, responders_among
 
 
 @dataclass
-class _Config(CorpusConfig):
+class _Config(DialogueConfig):
     reasoning_as: Literal["reasoning_content", "thinking", "tags"] | None = option(
         None, "Where your chat template looks for reasoning: under one of these keys, or in <think> tags in the text."
     )
 
 
-class ConversationsBuilder(LinesCorpus):
-    """Conversations with roles, tools and reasoning: OpenAI's and TRL's messages, ShareGPT, Alpaca or plain lists."""
+class ConversationsBuilder(DialogueCorpus, LinesCorpus):
+    """Conversations with a model, in any provider's or trainer's layout; questions and answers; recorded dialogues."""
 
     corpus = "conversations"
-    columns = {
-        **DIALOGUE,
-        "label": datasets.Value("int32"),
-        "messages": datasets.List(datasets.Json()),
-        "tools": datasets.List(datasets.Json()),
-    }
-    suffixes = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow")
+    columns = {**REPLIES, "label": datasets.Value("int32"), "tools": OBJECTS, "rejected": OBJECTS}
+    suffixes = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv", ".xlsx")
     BUILDER_CONFIG_CLASS = _Config
     download_hint = "It is any file of conversations."
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        if is_columnar(reader.file):
-            return reader.records(enumerate(columnar_rows(reader.file), 1), self._row, unit="row")
-        return reader.json(self._row, inside=["data"])
+        found = reader.records(records_of(reader), lambda record: self._rows(reader, record), unit_of(reader.file))
+        return (row for rows in found for row in rows)
 
     def _seam(self, file: File) -> Seam | None:
-        return None if is_columnar(file) else json_seam(file, self.config.encoding)
+        return json_seam(file, self.config.encoding)
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""
-        files = [file for file in super()._select(files) if file.path.name != "dataset_info.json"]
-        return [file for file in files if file.path.suffix.lower() in (".parquet", ".arrow")] or files
+        files = [file for file in super()._select(files) if file.path.stem not in ("dataset_info", "dataset_infos")]
+        for suffixes in ((".parquet", ".arrow"), (".json", ".jsonl", ".ndjson")):
+            if found := [file for file in files if file.path.suffix.lower() in suffixes]:
+                return found
+        return files
 
-    def _row(self, record: Any) -> Example:
-        messages, tools, turns = conversation_of(record)
-        if self.config.reasoning_as:
-            messages = [_with_reasoning_as(message, self.config.reasoning_as) for message in messages]
-        turns = turns or turns_in(messages)
-        speakers = speaker_numbers(turns)
-        return {
-            "utterances": [text for _, text in turns],
-            "speakers": speakers,
-            "addressees": [-1, *speakers][:-1],
-            "reply_to": list(range(-1, len(turns) - 1)),
-            "label": _label(field(record, "label", default=None)),
-            "messages": [_as_json(message) for message in messages],
-            "tools": [_as_json(tool) for tool in tools] or None,
-        }
+    def _rows(self, reader: Reader, record: Any) -> list[Example]:
+        conversation = conversation_of(record)
+        pass_over(reader, conversation.unread)
+        shared = {"label": conversation.label, "tools": stored(conversation.tools) or None, "rejected": None}
+        rows = []
+        for answer in conversation.answers or [[]]:
+            items = [*conversation.items, *answer]
+            speakers = [item["role"] for item in items]
+            if is_with_a_model(speakers) and not self._wants_another_speaker(reader, speakers):
+                rows += self._model_rows(reader, conversation, answer)
+            else:
+                rows += self._recorded_rows(reader, items, len(conversation.items) if answer else 0)
+        for row in rows:
+            as_texts([*row["utterances"], *row["messages"], *(shared["tools"] or ())], "a message")  # type: ignore[misc]
+        return [shared | row for row in rows]
+
+    def _wants_another_speaker(self, reader: Reader, speakers: list[str]) -> bool:
+        """As for a model of the user."""
+        return bool(self.config.assistant) and self._responders(reader, speakers) != responders_among(speakers)
+
+    def _model_rows(self, reader: Reader, conversation: Conversation, answer: list[Item]) -> list[Example]:
+        messages = self._messages([*conversation.items, *answer])
+        if answer:  # only that is to be learned
+            given = len(messages) - len(self._messages(answer))
+            messages[:given] = as_context(messages[:given])
+        if (row := model_row(messages)) is None:
+            reader.count(NO_REPLY)
+            return []
+        rejected = as_texts(stored(self._messages(conversation.rejected)), "rejected") or None
+        rivals = turns_in(messages[:given]) if len(conversation.answers) > 1 else None
+        thread = thread_of([text for _, text in rivals] if rivals else row["utterances"])
+        return [row | {"rejected": rejected, "thread": thread}]
+
+    def _recorded_rows(self, reader: Reader, items: list[Item], context: int) -> list[Example]:
+        """The first `context` items get no rows."""
+        pass_over(reader, (key for item in items for key in item if key not in ("role", "content")))
+        messages = [without_parts({"role": item["role"], "content": item["content"]}) for item in items]
+        speakers = [item["role"] for item in items]
+        is_prompt = model_role(speakers[0]) in SYSTEM_ROLES and speakers[0] not in responders_among(speakers[1:])
+        system = [messages.pop(0) | {"role": "system"}] if is_prompt else []
+        turns = [(message["role"], message["content"]) for message in messages]
+        ends = ((places[-1] + len(system), row) for places, row in self._replies(reader, turns, system))
+        return [row for end, row in ends if end >= context and not is_masked(items[end])]
+
+    def _messages(self, items: list[Item]) -> list[Message]:
+        messages, place = messages_of(items) if items else [], self.config.reasoning_as
+        return [_with_reasoning_as(message, place) for message in messages] if place else messages
 
 
 def _with_reasoning_as(message: Message, place: str) -> Message:
@@ -79,13 +110,3 @@ def _with_reasoning_as(message: Message, place: str) -> Message:
     if place == "tags":
         return rest | {"content": f"<think>\n{reasoning}\n</think>\n\n{message['content']}"}
     return rest | {place: reasoning}
-
-
-def _label(value: Any) -> int:
-    """A list or a word is some other label, such as each turn's emotion or the topic."""
-    is_word = isinstance(value, str) and value.strip().lower() not in ("true", "false") and not value[:1].isdigit()
-    return 1 if value is None or is_word or isinstance(value, list | dict) else as_flag(value)
-
-
-def _as_json(value: Any) -> str:
-    return as_text(safely_spelled(json_text(value)), "a message")

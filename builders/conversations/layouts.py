@@ -1,165 +1,227 @@
-"""From a record in any of the layouts to its messages and tools."""
+"""Where a record, in any of the layouts, has its turns and its answer."""
 
-import itertools
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import (
-    MEDIA,
-    SYSTEM_ROLES,
-    Message,
-    by_speaker,
-    calls_in,
-    function_of,
-    parsed,
-    tools_in,
-    without_parts,
-)
-from turnloom.builders._readers.values import as_list, as_text, field, plain_name, shown
+from turnloom._core.roles import MEDIA, SYSTEM_ROLES, parsed
+from turnloom.builders._readers import layout_names as names
+from turnloom.builders._readers.fields import Fields
+from turnloom.builders._readers.values import as_flag, as_list, as_text, field, listed, plain_name, shown
+from turnloom.builders.conversations.providers import text_of, tools_of
+from turnloom.builders.conversations.transcripts import turns_in_text
+from turnloom.builders.conversations.turns import Item, exchange, items_of
 from turnloom.errors import RecordError
+from turnloom.processing.conversations.role_names import is_role, model_role
 
-_LISTS = ("messages", "conversations", "conversation", "dialog", "dialogue", "utterances", "turns", "chat")
-_SPEAKER = ("role", "from", "speaker", "caller", "author", "user", "name")
-_TEXT = ("content", "value", "text", "utterance", "message")
-_ROLES = {
-    **dict.fromkeys(["user", "human", "prompter"], "user"),
-    **dict.fromkeys(["assistant", "gpt", "chatgpt", "bing", "bard", "bot", "model", "ai", "functioncall"], "assistant"),
-    **dict.fromkeys(["tool", "observation", "function", "functionresponse"], "tool"),
-    **{role: role for role in (*SYSTEM_ROLES, "ipython")},
-}
+WANTED = "messages, conversations, chosen, or a question and an answer"
+
+_SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction")
+_LABEL_KEYS = ("choices", "candidates", "output", "completion", "replies", *names.CHOSEN, *names.REJECTED)
 
 
 class Conversation(NamedTuple):
-    """`turns` are speakers and texts, for a record whose speakers are not roles."""
+    """`answers` are rivals: each goes on from `items` by itself. With none, the items are the whole conversation."""
 
-    messages: list[Message]
+    items: list[Item]
+    answers: list[list[Item]]
+    rejected: list[Item]
     tools: list[Any]
-    turns: list[tuple[str, str]]
+    label: int
+    unread: list[str]
 
 
 def conversation_of(record: Any) -> Conversation:
-    if not isinstance(record, dict):  # a bare list may be a conversation, or one speaker and text
-        raise RecordError("wrong type", f'put the turns under a key, as in {{"messages": [...]}}, not {shown(record)}')
-    if any(field(record, key, default=None) for key in ("images", "image", "audios", "audio", "videos", "video")):
+    fields = _unwrapped({"messages": record} if isinstance(record, list) else record)
+    if any(fields.get(key) for key in ("images", "image", "audios", "audio", "videos", "video")):
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
-    items = [parsed(item) if _is_stored_message(item) else item for item in _items(record)]
+    system, rejected, answers = fields.take(*_SYSTEM), list[Item](), list[list[Item]]()
+    if (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
+        items, answer, rejected = _preference(fields, chosen)
+        answers = [answer]
+    elif (found := _turns(fields)) is not None:
+        items, answers = found, _answers(fields, found)
+        system = system or fields.take("instructions", where=_is_text)
+    elif _has_a_prompt(fields):
+        system = system or (fields.take("instructions") if fields.get("input") else None)
+        items = _prompt(fields)
+        answers = _answers(fields, items)
+        if len(answers) == 1 and (history := parsed(fields.take("history"))):  # whose answers are examples too
+            items, answers = [*_history(history), *items, *answers[0]], []
+    else:
+        items = _only_list(fields, record)
     if not items:
         raise RecordError("no turns", "the conversation has no turns")
-    speakers = [_speaker(item, at) for at, item in enumerate(items)]
-    roles = _roles(speakers)
-    turns = []
-    if all(roles):
-        messages = [
-            _message(item, str(role), speaker) for item, role, speaker in zip(items, roles, speakers, strict=True)
-        ]
-    elif "assistant" in roles or "tool" in roles:
-        known = "system, user, assistant, tool, or ShareGPT's human, gpt, function_call, observation"
-        raise RecordError("unknown role", f"the role {shown(speakers[roles.index(None)])} is not one of {known}")
-    else:
-        turns = list(zip(speakers, map(_plain_text, items), strict=True))
-        messages = _from_turns(turns)
-    if (system := field(record, "system", "system_prompt", default=None)) and messages[0]["role"] != "system":
-        messages.insert(0, {"role": "system", "content": as_text(system, "system")})
-    tools = tools_in(field(record, "tools", "functions", default=None))
-    wrapped = [tool if "function" in tool else {"type": "function", "function": function_of(tool)} for tool in tools]
-    return Conversation(messages, wrapped, turns)
+    if system and model_role(items[0]["role"]) != "system":
+        items = [{"role": "system", "content": text_of(system, "system")}, *items]
+    if (tag := fields.take("ktotag")) is not None and not answers:  # which judges the last reply alone
+        items, answers = items[:-1], [items[-1:]]
+    label = _label(fields) if tag is None else as_flag(tag, "kto_tag")
+    tools = tools_of(fields.take("tools", "functions"))
+    for key, value in fields.left.items():
+        if plain_name(key) in _LABEL_KEYS and value:
+            problem = f"{key} may say what the answer is, and cannot be read in this record"
+            raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
+    return Conversation(items, answers, rejected, tools, label, list(fields.left))
 
 
-def _roles(speakers: list[str]) -> list[str | None]:
-    """Where only the user or only the assistant is known, a single other name, such as `agent`, is the other one."""
-    roles = [_ROLES.get(plain_name(speaker)) for speaker in speakers]
-    others = {plain_name(speaker) for speaker, role in zip(speakers, roles, strict=True) if role is None}
-    missing = {"user", "assistant"}.difference(roles)
-    return [role or min(missing) for role in roles] if len(others) == len(missing) == 1 else roles
+def is_conversation(record: dict[str, Any]) -> bool:
+    return names.names_a_conversation({plain_name(key) for key in record})
 
 
-def _items(record: dict[str, Any]) -> list[Any]:
-    lists = [found for key in _LISTS if isinstance(found := parsed(field(record, key, default=None)), list)]
-    if lists:
-        return _with_response(lists[0], field(record, "response", "completion", default=None))
-    if (completion := field(record, "completion", default=None)) is not None:
-        return [*_listed(field(record, "prompt"), "user"), *_listed(completion, "assistant")]
-    if field(record, "instruction", default=None) is not None:
-        return _from_alpaca(record)
-    others = [value for value in record.values() if isinstance(value, list) and len(value) > 1 and _is_turn(value[0])]
-    # Beside an answer, the list is a context in some other corpus's format.
-    if len(others) == 1 and field(record, "answer", "response", default=None) is None:
-        return others[0]
-    wanted = "messages, conversations, prompt and completion, instruction and output, or one list of turns"
-    raise RecordError("missing field", f"a record needs {wanted}, and this has {shown(list(record))}")
+def is_turn(item: Any) -> bool:
+    """And not a record by itself."""
+    keys = {plain_name(key) for key in item} if isinstance(item, dict) else set()
+    return bool(keys.intersection(names.SPEAKER) and keys.intersection((*names.TEXT, "parts", "toolcalls"))) and (
+        "role" in keys or not names.names_a_conversation(keys)
+    )
 
 
-def _with_response(items: list[Any], response: Any) -> list[Any]:
-    """A response may stand beside the turns that lead to it."""
-    if not (items and isinstance(response, str)):
-        return items
-    if isinstance(items[-1], str) and not _is_stored_message(items[-1]):
-        return [*items, response]
-    is_open = _ROLES.get(plain_name(_speaker(parsed(items[-1]), 0))) in ("user", "tool")
-    return [*items, {"role": "assistant", "content": response}] if is_open else items
+def _unwrapped(record: Any) -> Fields:
+    """Batch files and logs put the request and the response into objects, and the Hub's ESConv all into a text."""
+    if not isinstance(record, dict):
+        raise RecordError("wrong type", f"expected an object with {WANTED}, found {shown(record)}")
+    fields = Fields(record)
+    for name in ("text", "body", "request", "params", "input"):
+        if isinstance(inner := parsed(fields.get(name)), dict) and is_conversation(inner):
+            fields.take(name)
+            fields.add(inner)
+    response = fields.get("response")
+    response = response.get("body", response) if isinstance(response, dict) else None
+    if isinstance(response, dict) and not {"choices", "output", "candidates"}.isdisjoint(response):
+        fields.take("response")
+        fields.add({key: value for key, value in response.items() if plain_name(key) not in fields.names})
+    return fields
 
 
-def _from_alpaca(record: dict[str, Any]) -> list[Message]:
-    texts = []
-    for pair in as_list(field(record, "history", default=None) or [], "history"):
-        if len(as_list(pair, "each entry of history")) != 2:
-            raise RecordError("wrong type", f"history holds pairs of a question and its answer, not {shown(pair)}")
-        texts += pair
-    asked = [field(record, "instruction"), field(record, "input", "context", default=None) or ""]
-    texts += ["\n".join(filter(None, (as_text(text, "instruction") for text in asked)))]
-    texts += [field(record, "output", "response")]
-    roles = itertools.cycle(["user", "assistant"])
-    return [{"role": role, "content": as_text(text, "a turn")} for text, role in zip(texts, roles, strict=False)]
+def _turns(fields: Fields) -> list[Item] | None:
+    for name in (*names.TURNS, "transcript", "text"):
+        value = fields.get(name)
+        if isinstance(value, str) and not (name == "text" and names.names_a_pair(fields.names)):
+            value = turns_in_text(value, has_names=name != "text")
+        elif isinstance(value, dict) and value and all(isinstance(own, list) for own in value.values()):
+            if len(set(map(len, value.values()))) > 1:
+                raise RecordError("unequal lists", f"the lists in {name} differ in their lengths")
+            value = [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+        if isinstance(value, list):
+            fields.take(name)
+            are_texts = all(map(_is_text, value))
+            speakers = fields.take("speakers", "speaker", "roles", where=_is_list) if are_texts else None
+            return items_of(value, None if speakers is None else parsed(speakers))
+    return None
 
 
-def _listed(value: Any, role: str) -> list[Any]:
-    return value if isinstance(value, list) else [{"role": role, "content": as_text(value, "prompt or completion")}]
+def _has_a_prompt(fields: Fields) -> bool:
+    """A list of texts beside an answer is a context in some other corpus's format."""
+    prompt = fields.get(*names.QUESTION)
+    is_readable = prompt is not None and not (isinstance(prompt, list) and any(map(_is_text, prompt)))
+    has_answer = fields.get(*names.ANSWER, "candidates") is not None
+    return is_readable and (has_answer or isinstance(prompt, list))
 
 
-def _is_turn(item: Any) -> bool:
-    return isinstance(item, str) or (isinstance(item, dict) and field(item, *_TEXT, default=None) is not None)
+def _prompt(fields: Fields) -> list[Item]:
+    prompt = fields.take(*names.QUESTION, where=lambda value: value != "")
+    if _is_list(prompt) and all(isinstance(item, dict) and "role" in item for item in parsed(prompt)[:1]):
+        return items_of(parsed(prompt))
+    if isinstance(prompt, list):
+        return items_of(prompt)
+    texts = [as_text("" if prompt is None else prompt, "the question")]
+    if texts[0].startswith("\n\nHuman:") and (turns := turns_in_text(texts[0], has_names=False)):
+        return [item for item in items_of(turns) if item["content"]]
+    texts.append(as_text(fields.take("input", "context", "query", where=_is_text) or "", "input"))
+    return [{"role": "user", "content": "\n".join(filter(None, texts))}]
 
 
-def _is_stored_message(item: Any) -> bool:
-    """Parquet and Arrow hold a `datasets.Json` value as its text."""
-    return isinstance(item, str) and item.startswith("{") and '"role"' in item
+def _history(history: Any) -> list[Item]:
+    if all(isinstance(item, dict) for item in as_list(history, "history")):
+        return items_of(history)
+    return [item for pair in history for item in exchange(pair)]
 
 
-def _speaker(item: Any, at: int) -> str:
-    """With no speakers, two people take turns."""
-    found = item[0] if isinstance(item, list) and item else None
-    if isinstance(item, dict):
-        found = field(item, *_SPEAKER, default=None)
-    return str(at % 2) if found is None else as_text(found, "a speaker").strip()
+def _answers(fields: Fields, items: list[Item]) -> list[list[Item]]:
+    """Those that stand beside the turns that lead to them."""
+    for name, key in (("choices", "message"), ("candidates", "content")):
+        if given := fields.take(name, where=lambda value: _are_objects(parsed(value))):
+            return [_reply(field(choice, key, "text")) for choice in parsed(given)]
+    if not items:
+        return []
+    if not any(is_role(item["role"]) for item in items):  # two people take turns
+        if (said := fields.take("response", "completion", where=_is_text)) is not None:
+            items.append({"role": items[-2]["role"] if len(items) > 1 else "2", "content": said})
+        return []
+    if model_role(items[-1]["role"]) == "assistant" and not _are_objects(fields.get("completion", "output")):
+        last = str(items[-1]["content"]).strip()
+        for name in ("output", "completion", "response"):  # as a copy of the last reply, it adds nothing
+            fields.take(name, where=lambda value: _is_text(value) and (value.strip() in last or last in value))
+        return []
+    answer = fields.take(*names.ANSWER)
+    if isinstance(answer, list) and all(map(_is_text, answer)):
+        return list(map(_reply, answer))
+    return [] if answer is None else [_reply(answer)]
 
 
-def _plain_text(item: Any) -> str:
-    if isinstance(item, list) and len(item) == 2:
-        return as_text(item[1], "a turn")
-    return as_text(field(item, *_TEXT) if isinstance(item, dict) else item, "a turn")
+def _reply(value: Any) -> list[Item]:
+    if _are_objects(found := parsed(value)) and (found is value or "role" in found[0]):
+        return items_of(found)
+    if isinstance(value, dict):
+        return items_of([value if Fields(value).get(*names.SPEAKER) else {"role": "assistant"} | value])
+    return [{"role": "assistant", "content": as_text(value, "the answer")}]
 
 
-def speaker_numbers(turns: list[tuple[str, str]]) -> list[int]:
-    """From 1, in the order in which they first speak."""
-    people: dict[str, int] = {}
-    return [people.setdefault(speaker, len(people) + 1) for speaker, _ in turns]
+def _preference(fields: Fields, chosen: Any) -> tuple[list[Item], list[Item], list[Item]]:
+    """The context, the chosen answer and the rejected one. Each answer may repeat the context or not."""
+
+    def side(value: Any) -> list[Item]:
+        is_whole = isinstance(value, str) and value.lstrip().startswith(("Human:", "### Human:", "<|im_start|>"))
+        turns = turns_in_text(value, has_names=False) if is_whole else None
+        return [] if value is None else items_of(turns) if turns else _reply(value)
+
+    better, worse = side(chosen), side(fields.take(*names.REJECTED))
+    given = _turns(fields)
+    if model_role(better[0]["role"]) == "assistant":
+        context = given or [*_history(parsed(fields.take("history")) or []), *_prompt(fields)]
+        if not any(item["content"] for item in context):
+            raise RecordError("missing field", "chosen is an answer, and the record has no prompt for it")
+        return context, better, worse
+    prompt = fields.take("prompt")
+    opening = [item for item in items_of(prompt) if item["role"] in SYSTEM_ROLES] if isinstance(prompt, list) else []
+    same = next((at for at, (one, other) in enumerate(zip(better, worse, strict=False)) if one != other), len(better))
+    same = min(same, len(better) - 1, len(worse) or len(better))
+    return [item for item in opening if item not in better] + better[:same], better[same:], worse[same:]
 
 
-def _from_turns(turns: list[tuple[str, str]]) -> list[Message]:
-    numbers = speaker_numbers(turns)
-    runs = itertools.groupby(by_speaker([text.strip() for _, text in turns], numbers), key=lambda turn: turn[0])
-    return [{"role": role, "content": "\n".join(text for _, text in run)} for role, run in runs]
+def _only_list(fields: Fields, record: Any) -> list[Item]:
+    """Under any other key, a list of turns is read if it is the only one."""
+    lists = [key for key, value in fields.left.items() if isinstance(value, list) and len(value) > 1]
+    lists = [key for key in lists if _is_text(first := fields.left[key][0]) or _has_text(first)]
+    if len(lists) == 1 and fields.get("answer", "response") is None:
+        return items_of(fields.take(plain_name(lists[0])))
+    remedy = "give your names with --columns question=KEY,answer=KEY or --columns messages=KEY"
+    raise RecordError("missing field", f"a record needs {WANTED}, and this has {listed(record) or 'no key'}; {remedy}")
 
 
-def _message(item: Any, role: str, written_role: str) -> Message:
-    if not isinstance(item, dict):
-        return {"role": role, "content": _plain_text(item)}
-    content, calls = field(item, *_TEXT, default=None), field(item, "tool_calls", "function_call", default=None)
-    if plain_name(written_role) == "functioncall":
-        content, calls = None, content
-    elif content is None and not calls and not any(plain_name(key) in _TEXT for key in item):
-        raise RecordError("missing field", f"content is missing from {shown(item)}")
-    # A name is that of a tool, unless the speaker was found under it.
-    known = {*_SPEAKER[:-1], *_TEXT, "toolcalls", "functioncall"}
-    others = {key: value for key, value in item.items() if plain_name(key) not in known}
-    message = {"role": role, "content": "" if content is None else content, **others}
-    return without_parts(message | ({"tool_calls": calls_in(calls)} if calls else {}))
+def _label(fields: Fields) -> int:
+    """A list or a word is some other label, such as each turn's emotion or the topic."""
+
+    def is_flag(value: Any) -> bool:
+        if isinstance(value, str):
+            return value.strip().lower() in ("true", "false") or value[:1].isdigit()
+        return not isinstance(value, list | dict)
+
+    value = fields.take("label", where=is_flag)
+    return 1 if value is None else as_flag(value)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_list(value: Any) -> bool:
+    """A table's cell holds one as JSON."""
+    return isinstance(parsed(value), list)
+
+
+def _are_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _has_text(item: Any) -> bool:
+    return isinstance(item, dict) and Fields(item).get(*names.TEXT) is not None

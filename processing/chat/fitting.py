@@ -11,7 +11,7 @@ from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.ragged import Ragged
 from turnloom.processing.chat.rendering import RefusedError
 from turnloom.processing.chat.replies import Draft, LeftOutError
-from turnloom.processing.chat.talks import Chosen, Talk, chosen_of, with_system_in_question
+from turnloom.processing.chat.talks import Chosen, Talk, chosen_of, labels_all, with_system_in_question
 from turnloom.processing.chat.template import ChatTemplate
 from turnloom.processing.chat.tokens import ChatTokens, with_rows
 
@@ -34,8 +34,8 @@ def left_out(reason: str) -> Fitted:
 
 
 class Fitter:
-    def __init__(self, template: ChatTemplate, tokens: ChatTokens, max_length: int, labels_all: bool) -> None:
-        self._template, self._tokens, self._max_length, self._labels_all = template, tokens, max_length, labels_all
+    def __init__(self, template: ChatTemplate, tokens: ChatTokens, max_length: int, train_on: str | None) -> None:
+        self._template, self._tokens, self._max_length, self._train_on = template, tokens, max_length, train_on
 
     def fit(self, talks: Sequence[Talk]) -> tuple[list[Fitted], Ragged, Ragged]:
         """What became of each talk, and its ids and labels."""
@@ -69,7 +69,7 @@ class Fitter:
 
     def _cut(self, talk: Talk, start: int, dropped: int) -> Fitted:
         """From the turn `start` on, and without the last `dropped` passages of knowledge."""
-        traits, chosen = self._template.traits, chosen_of(talk, start, dropped, self._labels_all)
+        traits, chosen = self._template.traits, chosen_of(talk, start, dropped, labels_all(talk, self._train_on))
         notes = [OLDEST_DROPPED] * (start > 0) + [KNOWLEDGE_DROPPED] * (dropped > 0)
         shown = chosen
         # A user's own system message is moved only where there is no other way to render it.

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
-from turnloom._core.json_columns import decoded, stored_type
+from turnloom._core.json_columns import decoded, stored_type, without_nulls
 from turnloom._core.ragged import Array, Ragged, nest, numbers
 from turnloom._core.roles import MEDIA, NO_TEXT, by_speaker, parsed, tools_in, without_parts
 from turnloom.errors import RecordError
@@ -126,14 +126,7 @@ def _decoded(batch: pa.Table, name: str) -> list[Any]:
     if name not in batch.column_names:
         return [None] * len(batch)
     values, kind = batch[name].to_pylist(), batch[name].type
-    return _without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]
-
-
-def _without_nulls(value: Any) -> Any:
-    """Arrow gives each object the keys of all others in its column, so one tool gets another's arguments."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+    return without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]
 
 
 def _with_prompt(talk: Talk, system: list[str]) -> Talk:

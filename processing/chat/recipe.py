@@ -27,7 +27,7 @@ from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_o
 from turnloom.processing.chat.reading import NO_REPLY, ReadingOptions, holds_messages, talks_of
 from turnloom.processing.chat.replies import Draft
 from turnloom.processing.chat.styles import messages_column, prompts_and_completions
-from turnloom.processing.chat.talks import Talk, chosen_of
+from turnloom.processing.chat.talks import Talk, chosen_of, labels_all
 from turnloom.processing.chat.template import ChatTemplate
 from turnloom.processing.chat.tokens import ChatTokens
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
@@ -61,7 +61,9 @@ class Chat(TokenizingRecipe):
     knowledge: Literal["gold", "ranked", "none"] = option(
         "gold", "In the system message: the right candidate, the five best paragraphs, or no knowledge."
     )
-    train_on: Literal["last", "all"] = option("last", "Put the loss on the last reply, or on all turns of its speaker.")
+    train_on: Literal["last", "all"] | None = option(
+        None, "Put the loss on the last reply, or on all turns of its speaker. By default all, where rows have roles."
+    )
     system_prompt: str = option("", "Text that opens the system message.")
     style: Literal["tokens", "messages", "prompt-completion"] = option(
         "tokens", "Token ids, or one of the two forms of messages that TRL reads."
@@ -133,7 +135,7 @@ class Chat(TokenizingRecipe):
     def _whole(self, talk: Talk) -> Fitted:
         if talk.fault:
             return left_out(talk.fault)
-        return Fitted(chosen_of(talk, 0, 0, self.train_on == "all"), Draft("", ()), ())
+        return Fitted(chosen_of(talk, 0, 0, labels_all(talk, self.train_on)), Draft("", ()), ())
 
     def _text_rows(self, talks: list[Talk], fitted: list[Fitted], flags: dict[str, Array], sources: Array) -> pa.Table:
         """A talk that is skipped keeps one empty row, which carries its count."""
@@ -207,7 +209,7 @@ class Chat(TokenizingRecipe):
 
     @cached_property
     def _fitter(self) -> Fitter:
-        return Fitter(self._template, ChatTokens(self.tokens), self.max_length, self.train_on == "all")
+        return Fitter(self._template, ChatTokens(self.tokens), self.max_length, self.train_on)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in ("_template", "_fitter")}

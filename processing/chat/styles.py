@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from turnloom._core.json_columns import safely_spelled
-from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, json_text
+from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, is_only_text, json_text
 from turnloom.processing.chat.talks import Chosen
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -22,7 +22,7 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
             role, last = message["role"], prompt[-1] if prompt else {"role": "system"}
             if role == "assistant" and last["role"] in SYSTEM_ROLES:
                 continue
-            if role == last["role"] and prompt and role != "tool" and len(message) == len(last) == 2:
+            if role == last["role"] and prompt and role != "tool" and is_only_text(message) and is_only_text(last):
                 prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}
             else:
                 prompt.append(message)

@@ -36,7 +36,12 @@ class Chosen(NamedTuple):
     shown: list[Message] | None = None
 
 
-def chosen_of(talk: Talk, start: int, dropped: int, labels_all: bool) -> Chosen:
+def labels_all(talk: Talk, train_on: str | None) -> bool:
+    """A conversation with roles is one row, where a corpus without them has a row for each reply."""
+    return talk.has_roles if train_on is None else train_on == "all"
+
+
+def chosen_of(talk: Talk, start: int, dropped: int, takes_all: bool) -> Chosen:
     """From the turn `start` on, and without the last `dropped` passages of knowledge."""
     knowledge = list(filter(None, talk.knowledge[: len(talk.knowledge) - dropped]))
     system = [*talk.system, "\n".join(["Knowledge:", *knowledge])] if knowledge else talk.system
@@ -45,7 +50,7 @@ def chosen_of(talk: Talk, start: int, dropped: int, labels_all: bool) -> Chosen:
         messages += [turn for turn in talk.turns[:start] if turn["role"] in SYSTEM_ROLES]
         messages += talk.turns[start:]
         replies = [at for at, message in enumerate(messages) if is_target(message)]
-        return Chosen(messages, dict.fromkeys(replies if labels_all else replies[-1:], 0))
+        return Chosen(messages, dict.fromkeys(replies if takes_all else replies[-1:], 0))
     # Turns of one role in a row become one message, since many templates insist that roles alternate.
     leads: dict[int, int] = {}
     last_role, lead = "", 0
@@ -56,11 +61,11 @@ def chosen_of(talk: Talk, start: int, dropped: int, labels_all: bool) -> Chosen:
         else:
             last_role, lead = role, 0
             messages.append({"role": role, "content": text})
-        if labels_all and role == "assistant":
+        if takes_all and role == "assistant":
             leads.setdefault(len(messages) - 1, lead)
             if text == NO_TEXT:  # so the loss starts again with the next turn, if there is one
                 del leads[len(messages) - 1]
-    return Chosen(messages, leads if labels_all else {len(messages) - 1: lead})
+    return Chosen(messages, leads if takes_all else {len(messages) - 1: lead})
 
 
 def is_target(message: Message) -> bool:

@@ -44,7 +44,7 @@ class ChatTemplate:
     def _from_layout(self, messages: Sequence[Message], leads: Mapping[int, int]) -> Draft | None:
         """Most conversations differ only in their texts, so replies are found once for each sequence of roles."""
         texts = [message.get("content", "") for message in messages]
-        is_plain = sum(map(len, messages)) == 2 * len(messages) and len(messages) <= _LONGEST_LAYOUT and all(texts)
+        is_plain = all(map(is_only_text, messages)) and len(messages) <= _LONGEST_LAYOUT and all(texts)
         # A reply that starts with a tag or a space may go on with what the generation prompt opens.
         if (
             not is_plain

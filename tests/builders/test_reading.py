@@ -238,7 +238,7 @@ def walked(path, block):
     found, file = [], File(str(path), "data", PurePosixPath("data"))
     with mock.patch.object(json_records, "_BLOCK", block):
         try:
-            for line, record, around in json_records.json_records(file, "utf-8", ["data"]):
+            for line, record, around in json_records.json_records(file, "utf-8", json_records.Search(["data"])):
                 found.append(repr((line, record, around)))
         except InputError as error:
             found.append(str(error))

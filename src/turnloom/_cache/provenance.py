@@ -15,6 +15,7 @@ import datasets
 from turnloom._cache.reports import Reports
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import stream_digest
+from turnloom._io.own_files import HIDDEN
 from turnloom._io.permissions import OPEN, openness
 from turnloom._io.storage import PathLike, cache_root, is_remote, root_holding
 
@@ -67,6 +68,14 @@ class Provenance:
         ours = {file.parent: root for file in cached if (root := root_holding(file))}
         allowed = openness([*cached, *ours, *(file.address for file in inputs)])
         return cls(inputs=inputs, cache=next(iter(ours.values()), None), openness=allowed)
+
+    def without_names(self) -> "Provenance":
+        """Those of `assistant` must not reach a manifest, so they move to the request."""
+        names = self.options.get("assistant")
+        if not names or set(names) == {HIDDEN}:
+            return self
+        options = {**self.options, "assistant": [HIDDEN] * len(names)}
+        return replace(self, options=options, request={**self.request, "options": {"assistant": names}})
 
     def cache_folder(self, cache_dir: PathLike | None) -> Path:
         """Unless told otherwise, the one that the corpus was loaded with."""

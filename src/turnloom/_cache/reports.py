@@ -26,12 +26,19 @@ class Tally:
     counts: Counts = field(default_factory=Counts)
     notes: list[Note] = field(default_factory=list)
     rows: int = 0
+    records: int = 0  # those that were parsed one by one
+    unreadable: int = 0
+    speakers: dict[str, None] = field(default_factory=dict)  # among whom `assistant` was looked for
+    unread_keys: dict[str, None] = field(default_factory=dict)
     first_rejected: str | None = None
 
     def add(self, later: "Tally") -> None:
         self.counts.update(later.counts)
         self.notes += later.notes
         self.rows += later.rows
+        self.records += later.records
+        self.unread_keys |= later.unread_keys
+        self.unreadable += later.unreadable
         self.first_rejected = self.first_rejected or later.first_rejected
         if self.listing is not None and later.listing is not None:
             later.listing.seek(0)

@@ -13,7 +13,6 @@ from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest, rows_digest
 from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._engine.sharding import Shards, what_shards_give
-from turnloom._io.own_files import HIDDEN
 from turnloom._io.storage import PathLike, writing_cache
 from turnloom.builders._base.builder import NumberedGroups, TableBuilder
 
@@ -113,14 +112,13 @@ def _provenance(
         if made_from[split] not in map(made_from.get, upstream):  # what was read once is counted once
             upstream[split] = earlier
         openness &= earlier.openness
-    names = options.get("assistant")  # which must not reach a manifest
+    kept = ["assistant"] if first.options.get("assistant") and not options.get("assistant") else []
     return replace(
         first,
-        options={**first.options, **options, **({"assistant": [HIDDEN] * len(names)} if names else {})},
-        request={**first.request, "options": {"assistant": names} if names else first.request.get("options", {})},
+        options={**first.options, **options, **{name: first.options[name] for name in kept}},
         inputs=tuple(inputs.values()),
         cache=first.cache_folder(cache_dir),
         openness=openness,
         is_private=any(earlier.is_private for earlier in found.values()),
         upstream=upstream,
-    )
+    ).without_names()

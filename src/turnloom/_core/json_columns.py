@@ -50,6 +50,13 @@ def decoded(value: Any, kind: pa.DataType) -> Any:
     return [decoded(item, kind.value_type) for item in value] if is_list(kind) else value
 
 
+def without_nulls(value: Any) -> Any:
+    """Arrow gives each object the keys of all others in its column, so one tool gets another's arguments."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
 def with_changed_strings(
     texts: pa.Array, are_suspects: Callable[[pa.Array], Array], change: Callable[[str, str], str]
 ) -> pa.Array:

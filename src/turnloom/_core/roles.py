@@ -36,7 +36,8 @@ def without_parts(given: Any) -> Message:
     content = message.get("content", "")
     if "audio" in message or message.get("images"):
         raise RecordError(MEDIA, "a message has an image or audio, and only text is read")
-    if isinstance(content, list) and all(map(_is_part, content)):
+    is_result = message["role"] == "tool" and isinstance(content, list) and not _are_blocks(content)
+    if isinstance(content, list) and all(map(_is_part, content)) and not is_result:
         message["content"] = ""
         for part in content:
             _add_part(message, part)
@@ -46,6 +47,11 @@ def without_parts(given: Any) -> Message:
     if not isinstance(calls, list) or not all(isinstance(function_of(call).get("name"), str) for call in calls):
         raise RecordError("bad tool call", f"tool_calls is a list of calls with names, not {reprlib.repr(calls)}")
     return message
+
+
+def is_only_text(message: Message) -> bool:
+    """Whether it has a role and a text, and nothing else that a template would show."""
+    return len(message) - ("weight" in message) == 2
 
 
 def turns_in(messages: Sequence[Message]) -> list[tuple[str, str]]:
@@ -74,6 +80,7 @@ def calls_in(value: Any) -> list[dict[str, Any]]:
                 "bad tool call", f"a tool call is JSON with name and arguments, not {reprlib.repr(value)}"
             )
         arguments: Any = next((function[key] for key in ("arguments", "parameters", "input") if function.get(key)), {})
+        arguments = {} if arguments == "null" else arguments
         id = {"id": call["id"]} if call.get("id") else {}
         calls.append({**id, "type": "function", "function": {"name": function["name"], "arguments": parsed(arguments)}})
     return calls
@@ -116,12 +123,20 @@ def _is_part(part: Any) -> bool:
     return isinstance(part, dict) and isinstance(part.get("type"), str)
 
 
+def _are_blocks(result: list[Any]) -> bool:
+    """Whether a tool's list is parts of a message, and no data that happens to have a `type`."""
+    own = {"type", "text", "value", "source", "image_url", "cache_control", "citations"}
+    return bool(result) and all(_is_part(part) and own.issuperset(part) for part in result)
+
+
 def _add_part(message: Message, part: dict[str, Any]) -> None:
     kind = part["type"]
     value = next((part[key] for key in ("text", "value", kind) if part.get(key) is not None), None)
     if kind in ("tool_call", "tool_use"):
         message["tool_calls"] = [*(message.get("tool_calls") or []), *calls_in(part if value is None else value)]
-    elif any(word in kind for word in ("image", "audio", "video", "file")):
+    elif kind == "redacted_thinking":
+        return
+    elif any(word in kind for word in ("image", "audio", "video", "file", "document")):
         raise RecordError(MEDIA, f"a message has a part of the type {kind!r}, and only text is read")
     elif isinstance(value, str) and kind in ("reasoning", "thinking"):
         message["reasoning_content"] = f"{message.get('reasoning_content', '')}{value}"

@@ -35,6 +35,10 @@ _PLACEHOLDERS = [
         rb"version https://git-lfs",
         "is a Git LFS pointer, not the data. Run `git lfs pull`, or download the file itself",
     ),
+    (
+        rb"(?s)(?i:<!doctype html).*<title>Exported Data<",
+        "is Telegram's export in HTML, which is not read. Export the chat again, with the format JSON",
+    ),
     (rb"(?i)\s*<(!doctype html|html|head)\b", "is an HTML page, not the data. Download the file itself, not its page"),
 ]
 
@@ -84,7 +88,13 @@ class File:
         stream: IO[bytes] = fs.open(path, "rb")
         return stream
 
+    @property
+    def is_workbook(self) -> bool:
+        return self.path.suffix.lower() in (".xlsx", ".xlsm")
+
     def is_archive(self) -> bool:
+        if self.is_workbook:
+            return False
         if is_http(self.address):
             return bool(_ARCHIVE.search(self.address.partition("?")[0]) or "/zipball/" in self.address)
         with reading(self.name), self.open_stored() as stream:

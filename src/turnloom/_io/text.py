@@ -19,8 +19,13 @@ codecs.register_error("turnloom.mark", lambda error: (BAD_BYTE, getattr(error, "
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # what `detect_encoding` answers to a byte-order mark, and to nothing else
 _NOT_DATA = [
-    (r"PK\x03\x04", "is a zip archive or a workbook. Unpack it, or save the sheet as text"),
-    (r"PAR1[\x00-\x1f]", "is a Parquet file, not text. Open it with datasets.load_dataset and pass the result"),
+    (r"PK\x03\x04", "is a zip archive or a workbook. Unpack it, or save the sheet as CSV"),
+    (r"\W{0,4}\x11.{0,4}\x1a.?\x00{8}", "is a workbook in Excel's old format. Save it as .xlsx or CSV"),
+    (
+        r"SQLite format 3\x00",
+        "is an SQLite database, as iMessage's chat.db is. Export its messages as CSV, with speaker, text and time",
+    ),
+    (r"PAR1[\x00-\x1f]", "is a Parquet file, not text. Pass the corpus's own files, or leave out --corpus"),
     (r"(?s)(.{0,3}\x00){3}", "is binary, or UTF-16 with no byte-order mark. If it is text, pass --encoding utf-16-le"),
 ]
 
@@ -39,7 +44,7 @@ def open_text(file: File, encoding: str) -> Iterator[tuple[io.TextIOWrapper, str
         except UnicodeError as error:
             raise InputError(f"{file.name} is not {encoding} ({error}). Pass its own with --encoding.") from error
         if head.strip() or len(start) < 4096:
-            refuse_placeholder(file.name, head.lstrip()[:100].encode("ascii", "replace"))
+            refuse_placeholder(file.name, head.lstrip()[:400].encode("ascii", "replace"))
         for pattern, problem in _NOT_DATA:
             if re.match(pattern, head):
                 raise InputError(f"{file.name} {problem}.")

@@ -1,0 +1,133 @@
+"""From a list of turns, however they are written, to messages with roles or to speakers and texts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from turnloom._core.roles import Message, calls_in, parsed, without_parts
+from turnloom.builders._readers import layout_names as names
+from turnloom.builders._readers.fields import Fields
+from turnloom.builders._readers.values import as_float, as_text, plain_name, shown
+from turnloom.builders.conversations.providers import plain_items
+from turnloom.errors import RecordError
+from turnloom.processing.conversations.role_names import plain_speaker, roles_of
+
+Item = dict[str, Any]  # a turn with `role`, which may be any speaker, and `content`
+
+_LOSS_FLAGS = ("weight", "loss", "lossmask", "lossweight", "train", "training", "trainable", "masked")
+_CALLS = ("functioncall", "toolcall")
+_NAME = re.compile(r"[^\s.,!?。？！]{1,30}( [^\s.,!?]{1,30}){0,2}")
+
+
+def items_of(turns: Sequence[Any], speakers: Sequence[Any] | None = None) -> list[Item]:
+    """With no speakers, two people take turns."""
+    turns = [parsed(turn) if isinstance(turn, str) and turn.startswith('{"role"') else turn for turn in turns]
+    if speakers is not None:
+        if len(speakers) != len(turns):
+            raise RecordError("unequal lists", f"there are {len(speakers)} speakers for {len(turns)} turns")
+        turns = [{"role": who, "content": text} for who, text in zip(speakers, turns, strict=True)]
+    pairs = [turn for turn in turns if isinstance(turn, list)]
+    if not all(is_name(pair[0]) for pair in pairs if pair):
+        turns = [item for turn in turns for item in (exchange(turn) if isinstance(turn, list) else [turn])]
+    items = [item for turn in turns for item in _items(turn)]
+    for at, item in enumerate(items):
+        item["role"] = str(at % 2 + 1) if item["role"] is None else as_text(item["role"], "a speaker").strip()
+    return items
+
+
+def is_name(value: Any) -> bool:
+    """A pair is a speaker and a text if it starts with one, and else a question and its answer."""
+    return isinstance(value, int) or (isinstance(value, str) and bool(_NAME.fullmatch(value)))
+
+
+def exchange(pair: Any) -> list[Item]:
+    if not isinstance(pair, list) or len(pair) != 2:
+        raise RecordError("wrong type", f"expected a pair of a question and its answer, not {shown(pair)}")
+    said = zip(("user", "assistant"), pair, strict=True)
+    return [{"role": role, "content": as_text(text, "a turn")} for role, text in said if text is not None]
+
+
+def _items(turn: Any) -> Iterator[Item]:
+    if isinstance(turn, list) and len(turn) == 2:
+        yield {"role": turn[0], "content": as_text(turn[1], "a turn")}
+    elif not isinstance(turn, dict):
+        yield {"role": None, "content": as_text(turn, "a turn")}
+    elif len(turn) == 2 and isinstance(turn.get("content"), str) and "role" in turn:
+        yield dict(turn)
+    else:
+        yield from (item for plain in plain_items(turn) for item in _named_items(plain))
+
+
+def _named_items(turn: dict[str, Any]) -> Iterator[Item]:
+    fields = Fields(turn)
+    if fields.get("replies"):
+        raise RecordError("nested replies", "a turn has replies of its own, which --corpus messages reads as a tree")
+    if fields.names.isdisjoint(("role", *names.TEXT)) and names.names_a_pair(fields.names):
+        if system := fields.take("system"):
+            yield {"role": "system", "content": system}
+        question, answer = fields.take(*names.QUESTION), fields.take(*names.ANSWER)
+        yield {"role": "user", "content": question}
+        yield fields.left | {"role": "assistant", "content": answer}
+        return
+    speaker, content = fields.take(*names.SPEAKER), fields.take(*names.TEXT)
+    if isinstance(speaker, dict):
+        speaker = Fields(speaker).get("role", "name", "id")
+    calls = fields.take("toolcalls", "functioncall")
+    if content is None and not calls and not any(plain_name(key) in names.TEXT for key in turn):
+        raise RecordError("missing field", f"content is missing from {shown(turn)}")
+    own = {"role": speaker, "content": "" if content is None else content}
+    yield own | fields.left | ({"tool_calls": calls} if calls else {})
+
+
+def messages_of(items: Sequence[Item]) -> list[Message]:
+    """Of a conversation with a model. Reasoning, words and calls that come as items of their own are one reply."""
+    roles, messages = roles_of([item["role"] for item in items]), list[Message]()
+    is_thought = False
+    for item, role in zip(items, roles, strict=True):
+        if role is None:
+            known = "system, user, assistant, tool, or ShareGPT's human, gpt, function_call, observation"
+            raise RecordError("unknown role", f"the role {shown(item['role'])} is not one of {known}")
+        is_call = plain_speaker(item["role"]) in _CALLS
+        message = _message(item | {"content": "", "tool_calls": item["content"]} if is_call else item, role)
+        if role == "assistant" and (is_thought or is_call) and messages and messages[-1]["role"] == role:
+            message = _joined(messages.pop(), message)
+        is_thought = item.get("channel") == "analysis" and "tool_calls" not in message
+        messages.append(message)
+    return messages
+
+
+def is_masked(item: Item) -> bool:
+    """Whether a loss flag says that the turn is only context."""
+    found = False
+    for key, value in item.items():
+        if (name := plain_name(key)) in _LOSS_FLAGS and value is not None:
+            if isinstance(value, list | dict) or as_float(value, key) not in (0, 1):
+                raise RecordError("loss weight", f"{key} is {shown(value)}, and a reply has the weight 0 or 1")
+            found |= as_float(value, key) == (name == "masked")
+    return found
+
+
+def _message(item: Item, role: str) -> Message:
+    if len(item) == 2 and isinstance(item["content"], str):
+        return {"role": role, "content": item["content"]}
+    message = {key: value for key, value in item.items() if plain_name(key) not in _LOSS_FLAGS} | {"role": role}
+    if "tool_calls" in message:
+        message["tool_calls"] = calls_in(message["tool_calls"])
+    if role == "assistant":
+        parts = item["content"] if isinstance(item["content"], list) else []
+        marks = {is_masked(part) for part in parts if isinstance(part, dict)}
+        if len(marks) > 1 or item.get("train_detail"):
+            raise RecordError("loss flag on a part", "only a part of a reply is to be trained on; make it a whole one")
+        message |= {"weight": 0} if is_masked(item) or True in marks else {}
+    message = without_parts(message)
+    if role == "assistant" and message.pop("channel", None) == "analysis" and (thought := message["content"]):
+        message |= {"content": "", "reasoning_content": thought}
+    return message
+
+
+def _joined(earlier: Message, later: Message) -> Message:
+    joined = earlier | later | {"content": earlier["content"] + later["content"]}
+    if "reasoning_content" in earlier and "reasoning_content" in later:
+        joined["reasoning_content"] = f"{earlier['reasoning_content']}\n\n{later['reasoning_content']}"
+    calls = [*earlier.get("tool_calls", ()), *later.get("tool_calls", ())]
+    return joined | ({"tool_calls": calls} if calls else {})
