@@ -10,7 +10,7 @@ import numpy as np
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.ragged import Ragged
 from turnloom.processing.chat.rendering import RefusedError
-from turnloom.processing.chat.replies import Draft, LeftOutError
+from turnloom.processing.chat.replies import NO_REASONING, Draft, LeftOutError
 from turnloom.processing.chat.talks import Chosen, Talk, chosen_of, labels_all, with_system_in_question
 from turnloom.processing.chat.template import ChatTemplate
 from turnloom.processing.chat.tokens import ChatTokens, with_rows
@@ -67,9 +67,10 @@ class Fitter:
         first = bisect.bisect_left(range(len(cuts)), True, key=fits)
         return cut(first) if first < len(cuts) else left_out(TOO_LONG)
 
-    def _cut(self, talk: Talk, start: int, dropped: int) -> Fitted:
+    def _cut(self, talk: Talk, start: int, dropped: int, only_last: bool = False) -> Fitted:
         """From the turn `start` on, and without the last `dropped` passages of knowledge."""
-        traits, chosen = self._template.traits, chosen_of(talk, start, dropped, labels_all(talk, self._train_on))
+        traits = self._template.traits
+        chosen = chosen_of(talk, start, dropped, labels_all(talk, self._train_on) and not only_last)
         notes = [OLDEST_DROPPED] * (start > 0) + [KNOWLEDGE_DROPPED] * (dropped > 0)
         shown = chosen
         # A user's own system message is moved only where there is no other way to render it.
@@ -85,4 +86,7 @@ class Fitter:
             if talk.has_roles:
                 return left_out(REFUSED)
             raise
+        if self._train_on is None and NO_REASONING in draft.notes and len(chosen.leads) > 1:
+            # The earlier replies have lost their reasoning, and would teach the model to answer with none.
+            return self._cut(talk, start, dropped, only_last=True)
         return Fitted(chosen._replace(shown=shown.messages), draft, [*notes, *draft.notes])

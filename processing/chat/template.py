@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import Message, function_of, parsed
+from turnloom._core.roles import Message, function_of, is_only_text, parsed
 from turnloom.processing.chat.rendering import Renderer, only_prints_content
 from turnloom.processing.chat.replies import NO_CALLS, Draft, LeftOutError, ReplyFinder
 from turnloom.processing.chat.traits import TemplateTraits

@@ -161,6 +161,8 @@ def _changed_settings(recipe: Recipe) -> Iterator[dict[str, Any]]:
         if getattr(recipe, field.name) != field.default
     }
     changed |= {name: resource.lasting_digest for name, resource in recipe.resources().items()}
+    if isinstance(recipe, Chat) and recipe.train_on == "last":  # which was the default
+        del changed["train_on"]
     yield changed
     kept = {name: value for name, value in changed.items() if name not in ("original", "integer_labels", "date")}
     switches = (_SWITCHES | {"integer_labels": True}).items()
@@ -181,6 +183,8 @@ def _change_in_rows(sources: SplitSources, stream: Streamed) -> str | None:
         for rows in _head(split) if split.is_stream else split.content():
             if not recipe.reads_eou and without_message_marks(rows) is not rows:
                 return "__eou__ is now left out of the text"
+            if isinstance(recipe, Chat) and recipe.train_on is None and "messages" in rows.column_names:
+                return "every reply of a conversation with roles is now trained on"
             if is_chat and _has_fractions(rows):
                 return "numbers in JSON are now read exactly"
     return None
