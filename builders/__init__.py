@@ -25,6 +25,14 @@ from turnloom.builders.telegram import TelegramBuilder
 from turnloom.builders.ubuntu_irc import UbuntuIrcBuilder
 from turnloom.builders.ubuntu_v2 import UbuntuV2Builder
 from turnloom.builders.whatsapp import WhatsAppBuilder
+from turnloom.builders.assistant_export import AssistantExportBuilder
+from turnloom.builders.dailydialog import DailyDialogBuilder
+from turnloom.builders.empathetic_dialogues import EmpatheticDialoguesBuilder
+from turnloom.builders.irc import IrcBuilder
+from turnloom.builders.msc import MscBuilder
+from turnloom.builders.multiwoz import MultiWozBuilder
+from turnloom.builders.topical_chat import TopicalChatBuilder
+from turnloom.builders.wizard_of_wikipedia import WizardOfWikipediaBuilder
 from turnloom.builders.xnli import XnliBuilder
 
 __all__ = [
@@ -54,6 +62,14 @@ __all__ = [
     "UbuntuV2Builder",
     "WhatsAppBuilder",
     "XnliBuilder",
+    "AssistantExportBuilder",
+    "DailyDialogBuilder",
+    "EmpatheticDialoguesBuilder",
+    "IrcBuilder",
+    "MscBuilder",
+    "MultiWozBuilder",
+    "TopicalChatBuilder",
+    "WizardOfWikipediaBuilder",
     "as_flag",
     "as_int",
 ]
@@ -70,10 +86,18 @@ _CORPORA: dict[str, type[Corpus]] = {
         DamIdsBuilder,
         FocusBuilder,
         PersonaChatBuilder,
+        WizardOfWikipediaBuilder,
+        TopicalChatBuilder,
+        MscBuilder,
+        DailyDialogBuilder,
+        MultiWozBuilder,
+        EmpatheticDialoguesBuilder,
         ConversationsBuilder,
+        AssistantExportBuilder,
         GlueBuilder,
         XnliBuilder,
         IrcDisentanglementBuilder,
+        IrcBuilder,
         MolweniBuilder,
         ConvoKitBuilder,
         SlackBuilder,

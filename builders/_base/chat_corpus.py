@@ -25,7 +25,6 @@ from turnloom.builders._readers.config import ChatConfig
 from turnloom.builders._readers.notes import warn
 from turnloom.builders._readers.reader import FileGroup, Reader, tally_of
 from turnloom.errors import SettingsError
-from turnloom.processing.messages.file_names import anonymous_file_name
 from turnloom.processing.messages.link import FROM_MISSING, RESOLVED, TO_LATER, TO_MISSING
 from turnloom.processing.messages.pipeline import settled
 from turnloom.processing.messages.table import completed
@@ -114,9 +113,6 @@ class ChatCorpus(Corpus):
         absent = [name for name in own_columns(self.config) if name not in memory]
         if absent and split == self._first_split:  # a test file may lack its labels
             raise SettingsError(f"No message of {split} has a value for {absent[0]!r}. Check {flag('keep_columns')}.")
-
-    def _public_name(self, address: str, number: int) -> str:
-        return anonymous_file_name(address, number) if self._is_private else address
 
     def _review(self, group: FileGroup) -> None:
         resolved, links = _resolved(group.tally.counts)

@@ -9,7 +9,7 @@ import datasets
 import pyarrow as pa
 
 from turnloom._cache.provenance import Provenance
-from turnloom._cache.reports import Reports
+from turnloom._cache.reports import Reports, Tally
 from turnloom._core.hashing import code_digest, digest
 from turnloom._core.options import flag, options_of
 from turnloom._core.tables import DIALOGUE
@@ -28,11 +28,12 @@ from turnloom.builders._readers.notes import log_notes, name_unread_keys
 from turnloom.builders._readers.reader import FileGroup, LineError, Reader, rows_of, unit_of
 from turnloom.builders._readers.tables import Layout, Quoting, TableRow
 from turnloom.errors import InputError, SettingsError
+from turnloom.processing.messages.file_names import anonymous_file_name
 
 Example = dict[str, Any]
 
 _FEW_RECORDS = 10
-_PARSING_CODE = ("_core", "_io", "builders", "processing.messages")
+_PARSING_CODE = ("_core", "_io", "builders", "processing.messages", "processing.conversations")
 
 
 class Corpus(TableBuilder):
@@ -87,17 +88,19 @@ class Corpus(TableBuilder):
         cache, requests = cache_root(cache_dir), requests_of(data_files, data_dir)
         self._published = not requests
         self._splits = self._find(requests, storage_options, cache, streaming)
-        inputs = input_files(self._splits, self._public_name, hashed=not streaming)
-        paths = {split: [file.name for file in files] for split, files in self._splits.items()}
+        used = {split: files + self._companions for split, files in self._splits.items()}
+        inputs = input_files(used, self._public_name, hashed=not streaming)
+        paths = {split: [file.name for file in files] for split, files in used.items()}
         key = digest(inputs, paths, options, streaming, card_text(self.corpus), code_digest(_PARSING_CODE, type(self)))
-        groups = {split: self._groups(files) for split, files in self._splits.items()}
+        groups = {split: [own + self._companions for own in self._groups(files)] for split, files in self._splits.items()}
         request = {
             "corpus": "/".join(filter(None, [f"{type(self).__module__}:{type(self).__qualname__}", config_name])),
             "data": as_arguments(requests, self._splits),
         }
         allowed = openness(file.address for file in inputs)
         provenance = Provenance(
-            options=options, inputs=inputs, cache=cache, request=request, openness=allowed, is_private=self._is_private
+            options=options, inputs=inputs, cache=cache, request=request, openness=allowed, is_private=self._is_private,
+            is_repeatable=not any(request.loaded for request in requests),
         ).without_names()
         with writing_cache(cache):
             super().__init__(self.corpus, config_name, groups, options, provenance, key)
@@ -127,6 +130,10 @@ class Corpus(TableBuilder):
         """The splits, where the user named none and one file feeds several."""
         return splits
 
+    def _is_companion(self, file: File) -> bool:
+        """Whether a file belongs to no split, and is read beside each of the others, as a list of ids is."""
+        return False
+
     def _groups(self, files: list[File]) -> list[list[File]]:
         """Files that must be read together. Each group is one shard of the stream."""
         return [[file] for file in files]
@@ -151,7 +158,7 @@ class Corpus(TableBuilder):
 
     def _public_name(self, address: str, number: int) -> str:
         """An input's address, less what must not reach a manifest."""
-        return address
+        return anonymous_file_name(address, number) if self._is_private else address
 
     # How those steps are put together.
 
@@ -162,9 +169,19 @@ class Corpus(TableBuilder):
         if not requests:
             hint = f"{self.download_hint} Pass the files with --data.".lstrip()
             raise SettingsError(f"{self._label} has no direct download. {hint}")
-        choices = (self._select, self._split_of, lambda file: lookalikes(file, self.config.encoding))
-        finder = Finder(self._label, *choices, options, cache, streaming, self._published)
-        found = finder.splits(requests)
+        companions: dict[File, None] = {}
+
+        def without_companions(files: list[File]) -> list[File]:
+            companions.update(dict.fromkeys(filter(self._is_companion, files)))
+            return [file for file in files if file not in companions]
+
+        choices = (lambda files: self._select(without_companions(files)), self._split_of, lambda file: lookalikes(file, self.config.encoding))
+        card_config = None if self.config.name in ("default", *self._variants) else self.config.name
+        finder = Finder(self._label, *choices, options, cache, streaming, self._published, card_config)
+        found = {split: own for split, files in finder.splits(requests).items() if (own := without_companions(files))}
+        if not found:
+            raise InputError(f"{next(iter(companions)).name} holds no dialogues. Pass the folder of the whole corpus.")
+        self._companions = list(companions)
         self._other_files = len(finder.passed_over)
         return found if any(request.split for request in requests) else self._regroup(found)
 
@@ -179,6 +196,14 @@ class Corpus(TableBuilder):
     @property
     def _first_split(self) -> str:
         return min(self._splits, key=split_order)
+
+    def _starts_readably(self) -> bool:
+        split = self._first_split
+        try:
+            next(self._record_tables(FileGroup(self._file_groups[split][0], split, self.config, Tally(), {}), stop=1), None)
+        except InputError as error:
+            return isinstance(error, LineError)
+        return True
 
     def _first_file(self, split: str) -> str:
         return self._splits[split][0].name
@@ -220,7 +245,7 @@ class Corpus(TableBuilder):
                 except InputError as error:
                     # Where other records can be read, the file is not of another format.
                     is_readable = tally.rows or isinstance(error, LineError)
-                    hint = "" if is_readable else lookalike_hint(files[0], self.config.encoding, self._label)
+                    hint = "" if is_readable else self._hint(files[0])
                     raise InputError(f"{error}{hint}") from error.__cause__
                 name_unread_keys(group.readers()[0])
                 self._review(group)
@@ -232,6 +257,9 @@ class Corpus(TableBuilder):
         if wanted != 0:
             self._check_split(split, memory)
 
+    def _hint(self, file: File) -> str:
+        return lookalike_hint(file, self.config.encoding, self._label, self.config.columns)
+
     @property
     def _label(self) -> str:
         return self.corpus if self.config.name == "default" else f"{self.corpus}/{self.config.name}"
@@ -241,8 +269,9 @@ class Corpus(TableBuilder):
             raise SettingsError(
                 f"{later} is for a step after reading. Pass it to turnloom.load_dataset or turnloom.cut."
             )
-        if name not in self._variants and (name not in (None, "default") or self._needs_variant):
-            known = ", ".join(f"{self.corpus}/{variant}" for variant in self._variants) or self.corpus
+        # A corpus with no variants of its own may have the configs of a Hub card.
+        if self._variants and name not in self._variants and (name not in (None, "default") or self._needs_variant):
+            known = ", ".join(f"{self.corpus}/{variant}" for variant in self._variants)
             raise SettingsError(f"{self.corpus}{f'/{name}' if name else ''} is not a corpus. Choose from {known}.")
         names = [spec.name for spec in options_of(self.BUILDER_CONFIG_CLASS)]
         for unknown in options.keys() - names:

@@ -1,6 +1,6 @@
 """The base of the corpora whose records are whole dialogues between people with names or roles."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,9 +10,14 @@ from turnloom._core.counts import skipped
 from turnloom._core.options import repeated_option
 from turnloom._core.roles import Message
 from turnloom._core.tables import DIALOGUE
+from turnloom._io.files import File
 from turnloom.builders._base.corpus import Corpus, Example
+from turnloom.builders._base.signatures import lookalikes
 from turnloom.builders._readers.config import CorpusConfig
-from turnloom.builders._readers.reader import FileGroup, Reader, tally_of
+from turnloom.builders._readers.fields import Fields
+from turnloom.builders._readers.json_records import Search
+from turnloom.builders._readers.notes import pass_over
+from turnloom.builders._readers.reader import FileGroup, Reader, objects_of, tally_of, unit_of
 from turnloom.builders._readers.values import listed
 from turnloom.errors import SettingsError
 from turnloom.processing.conversations.examples import Turn, reply_rows, thread_of
@@ -35,6 +40,7 @@ class DialogueCorpus(Corpus):
 
     columns: ClassVar[dict[str, Any]] = REPLIES
     BUILDER_CONFIG_CLASS: ClassVar[type[CorpusConfig]] = DialogueConfig
+    suffixes: ClassVar[tuple[str, ...]] = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow")
 
     def _responders(self, reader: Reader, speakers: Iterable[str], default: Sequence[str] = ()) -> set[str]:
         """`default` are those whom the corpus itself takes for the assistant."""
@@ -43,6 +49,20 @@ class DialogueCorpus(Corpus):
             wanted = set(map(plain_speaker, self.config.assistant))
             seen |= {who: None for who in people if len(seen) < _MOST_SPEAKERS or plain_speaker(who) in wanted}
         return responders_among(people, self.config.assistant or default)
+
+    def _parsed(
+        self, reader: Reader, parse: Callable[[Fields], Iterable[Example]], search: Search | None = None
+    ) -> Iterator[Example]:
+        """The rows of each record of JSON, Parquet or a loaded dataset. Keys that `parse` leaves are named."""
+
+        def rows_of(record: Any) -> list[Example]:
+            fields = Fields(record)
+            rows = list(parse(fields))
+            pass_over(reader, fields.left)
+            return rows
+
+        found = reader.records(objects_of(reader, search or Search()), rows_of, unit_of(reader.file))
+        return (row for rows in found for row in rows)
 
     def _replies(
         self, reader: Reader, turns: Sequence[Turn], system: Sequence[Message] = ()
@@ -55,6 +75,11 @@ class DialogueCorpus(Corpus):
             yield places, row | shared
         if not has_rows:
             reader.count(NO_REPLY)
+
+    def _own_files(self, files: list[File]) -> list[File]:
+        """A publisher's folder also holds databases, schemas and the like."""
+        files = Corpus._select(self, files)
+        return [file for file in files if self.corpus in lookalikes(file, self.config.encoding)] or files
 
     @property
     def _reads_in_one_piece(self) -> bool:

@@ -14,11 +14,13 @@ from turnloom._cache.provenance import InputFile
 from turnloom._core.hashing import stream_digest
 from turnloom._io.files import File, reading
 from turnloom._io.finding import find, is_clutter
+from turnloom._io.loaded import LoadedRows
 from turnloom._io.storage import PathLike, StorageOptions, absolute, is_remote
 from turnloom.builders._base.checksums import SHA256
+from turnloom.builders._base.hub_layout import splits_by_card
 from turnloom.errors import InputError, SettingsError
 
-Paths: TypeAlias = PathLike | Sequence[PathLike]
+Paths: TypeAlias = PathLike | Sequence[PathLike] | LoadedRows
 DataFiles: TypeAlias = Paths | Mapping[str, Paths] | None
 
 _log = logging.getLogger("turnloom")
@@ -34,6 +36,7 @@ class Request:
 
     address: str
     split: str | None
+    loaded: LoadedRows | None = None
 
 
 def data_files_of(arguments: Sequence[str]) -> dict[str, list[str]] | None:
@@ -59,6 +62,9 @@ def requests_of(data_files: DataFiles, data_dir: PathLike | None) -> list[Reques
     for split, paths in data_files.items() if isinstance(data_files, Mapping) else [(None, data_files)]:
         if split and not (str(split).isascii() and str(split).isidentifier() and str(split) != "all"):
             raise SettingsError(f"{split!r} cannot name a split. Use letters, digits and underscores, and not 'all'.")
+        if isinstance(paths, LoadedRows):
+            requests.append(Request(paths.address, str(split), paths))
+            continue
         for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
             path = os.fspath(given)
             address = posixpath.join(data_dir, path) if data_dir and not is_remote(path) else path
@@ -83,6 +89,7 @@ class Finder:
     cache: Path
     streaming: bool
     fixed: bool
+    card_config: str | None = None
     passed_over: set[str] = field(default_factory=set)
 
     def splits(self, requests: Sequence[Request]) -> dict[str, list[File]]:
@@ -94,7 +101,20 @@ class Finder:
         return splits
 
     def _assign(self, request: Request) -> list[tuple[str, File]]:
-        files, listed = self._files(request.address)
+        if request.loaded is not None:
+            return [(request.split or "train", request.loaded)]
+        files, listed = find(request.address, self.options, self.cache)
+        if carded := splits_by_card(files if listed else [], self.corpus, self.card_config):
+            wanted = request.split if request.split in carded else None
+            if request.split and not wanted and len(carded) > 1:
+                raise SettingsError(f"The card of {request.address} has no split {request.split}, but {', '.join(carded)}.")
+            return [
+                (request.split or split, file)
+                for split, own in carded.items()
+                if wanted in (None, split)
+                for file in self._files(request.address, own, False)[0]
+            ]
+        files, listed = self._files(request.address, files, listed)
         named = [(self.split_of(file.path), file) for file in files]
         found = {split for split, _ in named if split}
         # A folder or archive of several splits is never poured into one. Unnamed files may be its training split.
@@ -124,8 +144,7 @@ class Finder:
         check_are_train(unnamed, has_train)
         return unnamed
 
-    def _files(self, address: str) -> tuple[list[File], bool]:
-        files, listed = find(address, self.options, self.cache)
+    def _files(self, address: str, files: list[File], listed: bool) -> tuple[list[File], bool]:
         if listed:
             files = [file for file in files if not is_clutter(file.path)]
             files = self._kept(files, self.select(files) or [file for file in files if file.is_archive()])
@@ -165,6 +184,8 @@ def input_files(
 
 
 def _checksum(file: File) -> str:
+    if isinstance(file, LoadedRows):
+        return file.fingerprint
     with reading(file.name), replace(file, member=None).open_stored() as stream:
         return stream_digest(stream)
 

@@ -1,17 +1,43 @@
-"""Which corpus a file looks like, judged by its first characters."""
+"""Which corpus a file is of. Each has a test that a file must pass, and none is what is left over."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 
 from turnloom._io.files import File
 from turnloom._io.text import BAD_BYTE, open_text
-from turnloom.builders._readers.columnar import column_names, is_columnar
-from turnloom.builders._readers.message_columns import names_messages
+from turnloom.builders._base.outlines import Outline, outline_of
+from turnloom.builders._readers import layout_names as layouts
+from turnloom.builders._readers.irc_lines import is_log
+from turnloom.builders._readers.message_columns import USUAL, names_messages
+from turnloom.builders._readers.renaming import Renamer
+from turnloom.builders._readers.values import plain_name
 from turnloom.builders._readers.whatsapp_headers import starts_with_header
 from turnloom.errors import InputError
+from turnloom.processing.conversations.role_names import model_role
 
+_HEAD_SIZES = (1 << 14, 1 << 22)  # the second is for a first record that starts with a long text
+_EMPATHETIC = {"convid", "utteranceidx", "speakeridx", "utterance"}
+_MARKED_TEXT = re.compile(r'(?i)(\\n|\s)*(###\s*)?((human|user|system):|<\|im_start\|>|\{.*"(dialog|emotion_type)\\")')
+# JSON must have all of these places, in the form of `Outline.paths` with = before the value.
+_PLACES = [
+    ("assistant-export", [r"mapping\.\w*\.(message|children)"]),
+    ("assistant-export", [r"chatmessages\[\]\.sender", "uuid="]),
+    ("assistant-export", ["chatmessages=", "account.uuid="]),
+    ("wizard-of-wikipedia", ["chosentopic=", "(dialog|chosentopicpassage)="]),
+    ("wizard-of-wikipedia", [r"post\[", r"response\[", r"knowledge\[\]\["]),
+    ("topical-chat", [r"(\w+\.)?content\[\]\.agent=agent_"]),
+    ("topical-chat", [r"\w+\.agent1\.fs1|s\w+wikileadsection="]),
+    ("msc", ["(previousdialogs|initpersonas|initpersonachat)="]),
+    ("msc", [r"personas\[\]\[", r"dialog\[\]\.id=Speaker"]),
+    ("msc", [r"persona1\[", r"persona2\[", r"dialogue\[", r"speaker\["]),
+    ("multiwoz", [r"(\w+\.)?goal[.=]", r"(\w+\.)?log\[\]\.text="]),
+    ("multiwoz", [r"dialogueid=[A-Z]+\d+\.json", "turns="]),
+    ("dailydialog", [r"(dialog|utterances)\[\]=.", r"acts?\[\]=\d", r"emotions?\[\]=\d"]),
+    ("discord", [r"(messages\[\]\.)?author\.username=", r"(messages\[\]\.)?channelid=", r"(messages\[\]\.)?type=\d"]),
+    ("messages", [r"prompt\.messageid=", r"prompt\.text="]),
+]
 _JSON = r"\A\s*[\[{](?s:.*)"
-# The first match counts. Corpora in one entry share a format.
+# These are looked for in the start of the file. The first match counts. Corpora in one entry share a format.
 _SIGNS = {
     ("ubuntu-irc",): r'"ctx_spk"\s*:',
     ("focus",): r'"(dialogID|landmark_link|persona_grounding)"\s*:',
@@ -22,12 +48,9 @@ _SIGNS = {
     ("telegram",): r'"(date_unixtime|text_entities)"\s*:|"from_id"\s*:\s*"(user|channel)\d',
     ("slack",): r'"ts"\s*:\s*"\d+\.\d+"',
     ("personachat",): r"""\A1 (your|partner's) persona:|"personality"\s*:\s*\[""",
-    ("conversations",): _JSON
-    + r'("(messages|conversations?|prompt)"\s*:\s*\[\s*\{[^\]]*?"(role|from)"|"instruction"\s*:|"completion"\s*:'
-    + r'|"dialog(ue)?"\s*:\s*\[)',
     ("ouchi-tsuboi",): r'\A\s*\{\s*"(train|dev|valid|test)"\s*:\s*\[\s*\[',
-    ("ubuntu-v2",): r'\A"?Context"?,',
-    ("irc-disentanglement",): r"(?m)^(\S+ [\d-]{10} )?\[\d\d:\d\d(:\d\d)?\] <|\A\d+ \d+ -",
+    ("ubuntu-v2",): r'\A"?Context"?[,;\t]"?(Utterance|Ground Truth)',
+    ("irc-disentanglement",): r"\A\d+ \d+ -",
     ("xnli",): r"\Alanguage\tgold_label|\Apremise\thypo\t",
     ("glue/mnli",): r"\A.*\tsentence1_binary_parse\t",
     ("glue/mrpc",): r"\A.*#1 String\t",
@@ -38,6 +61,7 @@ _SIGNS = {
     ("glue/sst2", "glue/cola"): r"\Asentence\tlabel|\Aindex\tsentence\r?\n",
     ("glue/cola",): r"\A[a-z][\w-]*\t[01]\t[*?]*\t",
     ("ubuntu-v1", "douban", "ecommerce"): r"\A[01]\t.*\t",
+    ("dailydialog",): r"\A\s*[^\s{\[][^\t\n]*__eou__(?![^\n]*__eot__)",
     ("dam-ids",): r"\A\((l|\(?d)p\d+\n",
 }
 
@@ -51,33 +75,82 @@ def head_of(file: File, encoding: str) -> str | None:
         return None
 
 
-def lookalikes(file: File, encoding: str) -> tuple[str, ...]:
-    """The corpora whose format this is, if any. Many files can be read as `messages`, so that comes last."""
-    head = head_of(file, encoding)
-    if head is None:
-        return _columnar_lookalikes(file)
-    if starts_with_header(head):
+def lookalikes(file: File, encoding: str, columns: Sequence[str] = ()) -> tuple[str, ...]:
+    """The corpora whose format this is, if any. `columns` is the option of that name."""
+    for size in _HEAD_SIZES:
+        try:
+            outline = outline_of(file, encoding, renamer := Renamer(columns), size)
+        except InputError:
+            return ()
+        found = _json_lookalikes(outline) if outline.paths else _text_lookalikes(outline, file, renamer)
+        if found or not outline.paths or len(outline.head) < size:
+            break
+    return found
+
+
+def _by_signs(head: str) -> tuple[str, ...]:
+    return next((names for names, sign in _SIGNS.items() if re.search(sign, head[: _HEAD_SIZES[0]])), ())
+
+
+def _text_lookalikes(outline: Outline, file: File, renamer: Renamer) -> tuple[str, ...]:
+    if is_log(outline.head):
+        is_annotated = re.search(r"\.(raw|ascii|tok)\.txt$", file.path.name.lower())
+        return ("irc-disentanglement",) if is_annotated else ("irc",)
+    if starts_with_header(outline.head):
         return ("whatsapp",)
-    found = next((names for names, sign in _SIGNS.items() if re.search(sign, head)), ())
-    return found or (("messages",) if names_messages(head) else ())
+    headers = [set(map(plain_name, renamer.names(cells))) for cells in outline.headers]
+    return _by_signs(outline.head) or next(filter(None, map(_by_names, headers)), ())
 
 
-def _columnar_lookalikes(file: File) -> tuple[str, ...]:
-    try:
-        names = set(column_names(file)) if is_columnar(file) else set()
-    except InputError:
-        return ()
-    if names & {"messages", "conversations", "completion", "instruction"}:
+def _by_names(names: Set[str]) -> tuple[str, ...]:
+    if names >= _EMPATHETIC:
+        return ("empathetic-dialogues",)
+    if names_messages(names) and not layouts.surely_names_a_pair(names):
+        return ("messages",)
+    return ("conversations",) if layouts.names_a_conversation(names) else ()
+
+
+def _json_lookalikes(outline: Outline) -> tuple[str, ...]:
+    places = "\n".join(f"{path}={value}" for path, value in outline.paths.items())
+    for corpus, signs in _PLACES:
+        if all(re.search(f"(?m)^(?:{sign})", places) for sign in signs):
+            return (corpus,)
+    # Before the signs, since the arguments of a tool's call can have any key.
+    if any(_has_roles(outline, path.removesuffix("role")) for path in outline.paths if path.endswith("[].role")):
         return ("conversations",)
-    return ("messages",) if names_messages(",".join(names)) else ()
+    if found := _by_signs(outline.head):
+        return found
+    top, listed = outline.keys_in(""), outline.keys_in("messages[].")
+    if names_messages(listed) and listed.isdisjoint({"role", "value"}):  # an export of one chat, or of several
+        return ("messages",)
+    is_bare = outline.is_list and (outline.paths.get("") or "[]" in outline.paths or _are_turns(outline, top))
+    if is_bare or _MARKED_TEXT.match(outline.paths.get("text", "")):
+        return ("conversations",)
+    lists = (outline.keys_in(f"{key}[].") for key in top)
+    has_turns = any(not own.isdisjoint(layouts.SPEAKER) and not own.isdisjoint(layouts.TEXT) for own in lists)
+    return _by_names(top) or (("conversations",) if has_turns else ())
 
 
-def lookalike_hint(file: File, encoding: str, corpus: str) -> str:
+def _has_roles(outline: Outline, prefix: str) -> bool:
+    """Whether a list at the top of a record holds a model's messages, and no tree of them."""
+    is_near = bool(re.fullmatch(r"((body|request|params|input)\.)?\w*\[\]\.", prefix))
+    keys = outline.keys_in(prefix)
+    is_tree = not keys.isdisjoint(USUAL["reply"]) or "replies" in keys
+    return is_near and not is_tree and model_role(outline.paths[f"{prefix}role"]) is not None
+
+
+def _are_turns(outline: Outline, keys: Set[str]) -> bool:
+    """Whether the items of a list have a model's roles, and nothing that a table of messages would add."""
+    role = outline.paths.get("role") or outline.paths.get("from") or ""
+    return model_role(role) is not None and keys.isdisjoint([*USUAL["conversation"], *USUAL["reply"]])
+
+
+def lookalike_hint(file: File, encoding: str, corpus: str, columns: Sequence[str] = ()) -> str:
     """A sentence to add to a message, or "" if the file looks like `corpus` or like nothing known."""
-    names = lookalikes(file, encoding)
+    names = lookalikes(file, encoding, columns)
     if not names or corpus in names or corpus.partition("/")[0] in names:
         return ""
-    if names == ("messages",) and BAD_BYTE in (head_of(file, encoding) or ""):  # the encoding is the likelier fault
+    if names in (("messages",), ("conversations",)) and BAD_BYTE in (head_of(file, encoding) or ""):  # the encoding is the likelier fault
         return ""
     return f" The file looks like {' or '.join(names)}, not {corpus}: try --corpus {names[0]}."
 

@@ -1,7 +1,7 @@
 """The rows of a Parquet or Arrow file, or of a dataset that is already loaded."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import IO, Any
 
 import datasets
@@ -30,7 +30,7 @@ def is_columnar(file: File) -> bool:
         return stream.peek(4).startswith((_PARQUET, _ARROW_STREAM))
 
 
-def columnar_rows(file: File) -> Iterator[dict[str, Any]]:
+def columnar_rows(file: File) -> Generator[dict[str, Any], None, None]:
     """As the JSON that they were made from has them."""
     for batch in columnar_batches(file):
         columns = [_values(column) for column in batch.columns]

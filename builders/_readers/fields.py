@@ -25,6 +25,11 @@ class Fields:
                 return self._left.pop(name)[1]
         return None
 
+    def need(self, *names: str) -> Any:
+        if (value := self.take(*names)) is None:
+            raise RecordError("missing field", f"{names[0]} is missing")
+        return value
+
     def add(self, inner: dict[str, Any]) -> None:
         """The keys of an object that wraps a part of the record."""
         self._left |= Fields(inner)._left

@@ -1,6 +1,6 @@
 """The names that tables of messages give their columns."""
 
-import re
+from collections.abc import Set
 
 from turnloom.builders._readers.values import plain_name
 
@@ -34,12 +34,6 @@ _USUAL = {
 USUAL = {role: [plain_name(name) for name in names.split()] for role, names in _USUAL.items()}
 
 
-def names_messages(head: str) -> bool:
-    """Whether the start of a file has keys, or a header, for a speaker and a text."""
-    is_json = head.lstrip().startswith(("{", "["))
-    lines = [re.split("[,;|\t]", line) for line in head.splitlines()[:20]]
-    for cells in [re.findall(r'"([^"\\]{1,30})"\s*:', head)] if is_json else lines:
-        names = {plain_name(cell) for cell in cells if len(cell) < 40}
-        if not names.isdisjoint(USUAL["speaker"]) and not names.isdisjoint(USUAL["text"]):
-            return True
-    return False
+def names_messages(names: Set[str]) -> bool:
+    """Whether there is a speaker and a text among these plain names."""
+    return not names.isdisjoint(USUAL["speaker"]) and not names.isdisjoint(USUAL["text"])

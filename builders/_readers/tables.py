@@ -48,6 +48,7 @@ class Layout:
     optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
     bare: Sequence[str] = ()
     bare_rest: bool = False
+    has_unnamed_cells: bool = False  # so a row may be longer than the header
     accepts: Callable[[Set[str]], bool] = lambda names: True
     wanted: str = ""
     renamer: Renamer = field(default_factory=Renamer)
@@ -159,7 +160,7 @@ def _checked(
             yield number, TableRow(cells, dialect.columns)
         elif len(cells) < needed:
             yield number, RecordError("short line", f"there are {len(cells)} cells for {dialect.width} columns")
-        elif len(cells) > dialect.width and "".join(cells[dialect.width :]).strip():
+        elif len(cells) > dialect.width and not layout.has_unnamed_cells and "".join(cells[dialect.width :]).strip():
             yield number, RecordError("long line", f"there are {len(cells)} cells for {dialect.width} columns")
         else:
             yield number, TableRow(cells, dialect.columns, names)

@@ -57,6 +57,19 @@ def as_list(value: Any, what: str) -> list[Any]:
     return value
 
 
+def as_objects(value: Any, what: str) -> list[Any]:
+    """A list of objects, which older datasets on the Hub hold as an object of lists."""
+    if not (isinstance(value, dict) and all(isinstance(own, list) for own in value.values())):
+        return as_list(value, what)
+    return [dict(zip(value, row, strict=True)) for row in side_by_side(what, *value.values())]
+
+
+def side_by_side(what: str, *lists: Any) -> list[tuple[Any, ...]]:
+    if len({len(as_list(own, what)) for own in lists}) > 1:
+        raise RecordError("unequal lists", f"the lists of {what} differ in their lengths")
+    return list(zip(*lists, strict=True))
+
+
 def as_text(value: Any, what: str) -> str:
     if type(value) in (int, float):  # a message such as 42, saved by a tool that guesses types
         return str(value)

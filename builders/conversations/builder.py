@@ -22,6 +22,9 @@ from turnloom.processing.conversations.examples import as_context, model_row, st
 from turnloom.processing.conversations.role_names import is_with_a_model, model_role, responders_among
 
 
+_NOT_DATA = ("dataset_info", "dataset_infos", "schema")
+
+
 @dataclass
 class _Config(DialogueConfig):
     reasoning_as: Literal["reasoning_content", "thinking", "tags"] | None = option(
@@ -47,7 +50,7 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""
-        files = [file for file in super()._select(files) if file.path.stem not in ("dataset_info", "dataset_infos")]
+        files = [file for file in super()._select(files) if file.path.stem not in _NOT_DATA]
         for suffixes in ((".parquet", ".arrow"), (".json", ".jsonl", ".ndjson")):
             if found := [file for file in files if file.path.suffix.lower() in suffixes]:
                 return found

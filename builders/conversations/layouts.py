@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from turnloom._core.roles import MEDIA, SYSTEM_ROLES, parsed
 from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.fields import Fields
-from turnloom.builders._readers.values import as_flag, as_list, as_text, field, listed, plain_name, shown
+from turnloom.builders._readers.values import as_flag, as_list, as_objects, as_text, field, listed, plain_name, shown
 from turnloom.builders.conversations.providers import text_of, tools_of
 from turnloom.builders.conversations.transcripts import turns_in_text
 from turnloom.builders.conversations.turns import Item, exchange, items_of
@@ -98,9 +98,7 @@ def _turns(fields: Fields) -> list[Item] | None:
         if isinstance(value, str) and not (name == "text" and names.names_a_pair(fields.names)):
             value = turns_in_text(value, has_names=name != "text")
         elif isinstance(value, dict) and value and all(isinstance(own, list) for own in value.values()):
-            if len(set(map(len, value.values()))) > 1:
-                raise RecordError("unequal lists", f"the lists in {name} differ in their lengths")
-            value = [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+            value = as_objects(value, name)
         if isinstance(value, list):
             fields.take(name)
             are_texts = all(map(_is_text, value))

@@ -5,9 +5,8 @@ from typing import Any
 
 import datasets
 
-from turnloom._core.tables import TEXTS
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.grounded import WITH_PERSONA
+from turnloom.builders._base.grounded import KNOWLEDGE, WITH_PERSONA
 from turnloom.builders._base.list_parts import ListCorpus, PlainList
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.values import as_flag, as_int, as_list, as_text, as_texts, field
@@ -19,13 +18,7 @@ class FocusBuilder(ListCorpus):
     """Dialogues about landmarks, with personas, knowledge and candidates for both."""
 
     corpus = "focus"
-    columns = {
-        **WITH_PERSONA,
-        "landmark_link": datasets.Value("string"),
-        "knowledge": TEXTS,
-        "knowledge_candidates": datasets.List(TEXTS),
-        "knowledge_answer_index": datasets.List(datasets.Value("int32")),
-    }
+    columns = {**WITH_PERSONA, "landmark_link": datasets.Value("string"), **KNOWLEDGE}
     two_party = True
     download_hint = "Its files are on Google Drive, linked from the README of github.com/pkchat-focus/FoCus."
     _list = PlainList("dialogID", "data", plain_columns)

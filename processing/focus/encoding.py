@@ -106,10 +106,10 @@ class Encoder:
         passages, candidates = self.rounds.texts("knowledge_candidates", optional=True)
         answers, slots = self.rounds.answers(candidates), self.recipe.num_knowledge_candidates
         chosen = candidates.head(slots)
-        # A right candidate beyond the last slot takes that slot.
+        # A right candidate beyond the last slot takes one of the slots. Always the same one would give it away.
         indices, is_beyond = chosen.values.copy(), answers >= slots
-        indices[chosen.offsets[1:][is_beyond] - 1] = (candidates.offsets[:-1] + answers)[is_beyond]
-        answers = np.minimum(answers, slots - 1)
+        indices[(chosen.offsets[:-1] + answers % slots)[is_beyond]] = (candidates.offsets[:-1] + answers)[is_beyond]
+        answers = np.where(is_beyond, answers % slots, answers)
         tokens = self._encode(passages.take(indices))
         if self.recipe.gold_knowledge:
             paragraphs = tokens

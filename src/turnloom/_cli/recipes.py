@@ -11,7 +11,7 @@ import click
 
 from turnloom._catalog.loading import load_dataset
 from turnloom._catalog.names import RECIPES, corpus_named, mixture_named
-from turnloom._catalog.recognizing import corpus_of
+from turnloom._catalog.recognizing import corpus_of, files_at
 from turnloom._cli.flags import flag_of, other_options, typed
 from turnloom._core.options import flag, options_of
 from turnloom._io.storage import cache_root
@@ -107,15 +107,26 @@ class RecipeGroup(click.Group):
         return _Command(name or "", sections, callback=callback, help=_prose(recipe) if name else self.help)
 
 
-def _recognized(default: str, files: dict[str, list[str]], options: dict[str, Any]) -> str:
-    """What the files plainly are, or else the recipe's own corpus."""
+def _recognized(usual: str, files: dict[str, list[str]], options: dict[str, Any]) -> str:
+    """`usual` is the recipe's own corpus."""
     addresses = [address for group in files.values() for address in group]
-    found = corpus_of(addresses, options.get("encoding", "utf-8"), cache_root(options["cache_dir"]))
-    if found is None or found.partition("/")[0] == default.partition("/")[0] == found:
-        return default
-    if found != default:
+    encoding = CorpusConfig(encoding=options.get("encoding", "utf-8")).encoding
+    given = files_at(addresses, cache_root(options["cache_dir"]))
+    found = corpus_of(given, encoding, options.get("columns", ()), usual, lambda: _can_read(usual, files, options))
+    if found != usual:
         _log.info("No --corpus is given, and %s looks like %s. It is read as that.", addresses[0], found)
     return found
+
+
+def _can_read(corpus: str, files: dict[str, list[str]], options: dict[str, Any]) -> bool:
+    """Whether a file starts with records of the corpus, as one does that a spreadsheet has saved again."""
+    builder, variant = corpus_named(corpus)
+    known = {spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS)} - {*step_options(builder.BUILDER_CONFIG_CLASS)}
+    own = {name: value for name, value in options.items() if name in (*known, "cache_dir")} | {"on_error": "stop"}
+    try:
+        return builder(config_name=variant, data_files=files, streaming=True, **own)._starts_readably()
+    except TurnloomError:
+        return False
 
 
 class _Command(click.Command):
