@@ -60,9 +60,16 @@ def _from_chatgpt(fields: Fields, reader: Reader) -> Iterator[tuple[str, str]]:
         if not (message := field(nodes[id], "message", default=None)):
             continue
         role, content = field(field(message, "author"), "role"), field(message, "content", default=None) or {}
-        is_hidden = field(field(message, "metadata", default=None) or {}, "is_visually_hidden_from_conversation", default=0)
+        is_hidden = field(
+            field(message, "metadata", default=None) or {}, "is_visually_hidden_from_conversation", default=0
+        )
         is_text = field(content, "content_type", default=None) in ("text", "multimodal_text")
-        if is_hidden or not is_text or role not in ("user", "assistant") or message.get("recipient") not in (None, "all"):
+        if (
+            is_hidden
+            or not is_text
+            or role not in ("user", "assistant")
+            or message.get("recipient") not in (None, "all")
+        ):
             reader.count(counted("hidden messages and tools' steps passed over"))
             continue
         parts = as_list(field(content, "parts", default=None) or [], "parts")

@@ -13,7 +13,7 @@ from turnloom.builders._readers.config import ChatConfig
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.times import as_time
 from turnloom.builders._readers.values import field
-from turnloom.builders.reddit.entries import GONE
+from turnloom.builders.reddit.entries import is_gone
 from turnloom.errors import RecordError
 
 __all__ = ["ConvoKitBuilder"]
@@ -47,7 +47,7 @@ def _utterance(record: Any, reader: Reader, config: ChatConfig) -> tuple[str | N
     return optional_id(field(record, "conversation_id", "root", default=None), "conversation_id"), Message(
         id=as_id(field(record, "id"), "id"),
         speaker=as_speaker(field(record, "speaker", "user"), "speaker"),
-        text="" if text in GONE else text,
+        text="" if is_gone(text) else text,
         file=reader.file,
         line=reader.line,
         time=_time(field(record, "timestamp", default=None), reader),

@@ -37,7 +37,9 @@ class DailyDialogBuilder(DialogueCorpus):
         """Beside the splits, which are archives of their own, dialogues_text.txt holds them all again."""
         packed = [file for file in files if file.path.suffix == ".zip" and self._split_of(file.path)]
         if any(file.member for file in packed):
-            raise InputError(f"{packed[0].name} is an archive in an archive. Unpack the outer one, and pass its folder.")
+            raise InputError(
+                f"{packed[0].name} is an archive in an archive. Unpack the outer one, and pass its folder."
+            )
         files = self._own_files(files)
         return [file for file in files if self._split_of(file.path)] or packed or files
 

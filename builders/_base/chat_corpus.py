@@ -4,6 +4,7 @@ import functools
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,6 +12,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._cache.reports import Reports
 from turnloom._core.arrow import slices, text_lengths, with_columns
 from turnloom._core.counts import Counts, counted
 from turnloom._core.options import flag
@@ -39,6 +41,7 @@ class ChatCorpus(Corpus):
     BUILDER_CONFIG_CLASS = ChatConfig
 
     _is_private = True
+    _keeps_names = False  # unless `keep_names` says otherwise
     _link_advice = "The export may lack the messages that are replied to: export the whole chat, or pass --linked-only."
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
@@ -48,6 +51,15 @@ class ChatCorpus(Corpus):
     def _chat_tables(self, readers: Sequence[Reader]) -> Iterator[pa.Table]:
         """The same as tables of whole chats, with `chat` from 0, `parents` and `in_order`. Others may be left out."""
         return tables_of_logs(self._chats(readers), self.config, tally_of(readers[0]).counts)
+
+    def _has_roles(self) -> bool:
+        """Whether the files say who the assistant is."""
+        return False
+
+    def _trace(self, expression: Any, reports: Reports) -> None:
+        has_roles = reports.is_stream and self._has_roles()
+        self._provenance = replace(self._provenance, has_roles=has_roles, keeps_names=self._keeps_names)
+        super()._trace(expression, reports)
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return (row for table in self._record_tables(FileGroup.of(reader)) for row in table.to_pylist())

@@ -92,15 +92,25 @@ class Corpus(TableBuilder):
         inputs = input_files(used, self._public_name, hashed=not streaming)
         paths = {split: [file.name for file in files] for split, files in used.items()}
         key = digest(inputs, paths, options, streaming, card_text(self.corpus), code_digest(_PARSING_CODE, type(self)))
-        groups = {split: [own + self._companions for own in self._groups(files)] for split, files in self._splits.items()}
+        groups = {
+            split: [own + self._companions for own in self._groups(files)] for split, files in self._splits.items()
+        }
         request = {
             "corpus": "/".join(filter(None, [f"{type(self).__module__}:{type(self).__qualname__}", config_name])),
             "data": as_arguments(requests, self._splits),
         }
         allowed = openness(file.address for file in inputs)
+        for loaded in filter(None, (request.loaded for request in requests)):
+            allowed &= loaded.openness
+        is_loaded = any(request.loaded for request in requests)
         provenance = Provenance(
-            options=options, inputs=inputs, cache=cache, request=request, openness=allowed, is_private=self._is_private,
-            is_repeatable=not any(request.loaded for request in requests),
+            options=options,
+            inputs=inputs,
+            cache=cache,
+            request=request,
+            openness=allowed,
+            is_private=self._is_private or is_loaded,
+            is_repeatable=not is_loaded,
         ).without_names()
         with writing_cache(cache):
             super().__init__(self.corpus, config_name, groups, options, provenance, key)
@@ -175,7 +185,11 @@ class Corpus(TableBuilder):
             companions.update(dict.fromkeys(filter(self._is_companion, files)))
             return [file for file in files if file not in companions]
 
-        choices = (lambda files: self._select(without_companions(files)), self._split_of, lambda file: lookalikes(file, self.config.encoding))
+        choices = (
+            lambda files: self._select(without_companions(files)),
+            self._split_of,
+            lambda file: lookalikes(file, self.config.encoding),
+        )
         card_config = None if self.config.name in ("default", *self._variants) else self.config.name
         finder = Finder(self._label, *choices, options, cache, streaming, self._published, card_config)
         found = {split: own for split, files in finder.splits(requests).items() if (own := without_companions(files))}
@@ -200,7 +214,10 @@ class Corpus(TableBuilder):
     def _starts_readably(self) -> bool:
         split = self._first_split
         try:
-            next(self._record_tables(FileGroup(self._file_groups[split][0], split, self.config, Tally(), {}), stop=1), None)
+            next(
+                self._record_tables(FileGroup(self._file_groups[split][0], split, self.config, Tally(), {}), stop=1),
+                None,
+            )
         except InputError as error:
             return isinstance(error, LineError)
         return True

@@ -9,7 +9,7 @@ import datasets
 from turnloom._core.counts import skipped
 from turnloom._core.options import repeated_option
 from turnloom._core.roles import Message
-from turnloom._core.tables import DIALOGUE
+from turnloom._core.tables import DIALOGUE, OBJECTS
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Corpus, Example
 from turnloom.builders._base.signatures import lookalikes
@@ -23,7 +23,6 @@ from turnloom.errors import SettingsError
 from turnloom.processing.conversations.examples import Turn, reply_rows, thread_of
 from turnloom.processing.conversations.role_names import plain_speaker, responders_among
 
-OBJECTS = datasets.List(datasets.Json())
 REPLIES = {**DIALOGUE, "thread": datasets.Value("int64"), "messages": OBJECTS}
 NO_REPLY = skipped("no reply by the assistant")
 

@@ -107,7 +107,9 @@ class Finder:
         if carded := splits_by_card(files if listed else [], self.corpus, self.card_config):
             wanted = request.split if request.split in carded else None
             if request.split and not wanted and len(carded) > 1:
-                raise SettingsError(f"The card of {request.address} has no split {request.split}, but {', '.join(carded)}.")
+                raise SettingsError(
+                    f"The card of {request.address} has no split {request.split}, but {', '.join(carded)}."
+                )
             return [
                 (request.split or split, file)
                 for split, own in carded.items()

@@ -150,7 +150,9 @@ def lookalike_hint(file: File, encoding: str, corpus: str, columns: Sequence[str
     names = lookalikes(file, encoding, columns)
     if not names or corpus in names or corpus.partition("/")[0] in names:
         return ""
-    if names in (("messages",), ("conversations",)) and BAD_BYTE in (head_of(file, encoding) or ""):  # the encoding is the likelier fault
+    if names in (("messages",), ("conversations",)) and BAD_BYTE in (
+        head_of(file, encoding) or ""
+    ):  # the encoding is the likelier fault
         return ""
     return f" The file looks like {' or '.join(names)}, not {corpus}: try --corpus {names[0]}."
 

@@ -48,6 +48,11 @@ def columnar_batches(file: File) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([_named(batch[at], features.get(name), name) for at, name in enumerate(names)], names)
 
 
+def label_names(values: pa.Array, label: datasets.ClassLabel) -> pa.Array:
+    is_known = pc.and_(pc.greater_equal(values, 0), pc.less(values, len(label.names)))
+    return pa.array(label.names, pa.string()).take(pc.if_else(is_known, values, None))
+
+
 def _values(column: pa.Array) -> list[Any]:
     values, kind = column.to_pylist(), column.type
     if stored_type(kind) != kind:
@@ -59,8 +64,7 @@ def _values(column: pa.Array) -> list[Any]:
 def _named(values: pa.Array, feature: Any, name: str) -> pa.Array:
     kind = values.type
     if isinstance(feature, datasets.ClassLabel) and plain_name(name).removesuffix("s") in USUAL["speaker"]:
-        is_known = pc.and_(pc.greater_equal(values, 0), pc.less(values, len(feature.names)))
-        return pa.array(feature.names).take(pc.if_else(is_known, values, None))
+        return label_names(values, feature)
     if isinstance(feature, dict) and pa.types.is_struct(kind) and kind.num_fields:
         children = zip(values.flatten(), kind.names, strict=True)
         named = [_named(child, feature.get(key), key) for child, key in children]

@@ -19,9 +19,12 @@ _USUAL = {
     ),
     "conversation": (
         "conversation_id conversation chat_id chat channel_id channel room_id room dialogue_id thread_id "
-        "dialog_id conv_id chat_name channel_name room_name session_id ticket_id thread"
+        "dialog_id conv_id chat_name channel_name room_name session_id ticket_id thread "
+        "transcript_id call_id message_tree_id"
     ),
-    "time": "timestamp created_at created_utc sent_at datetime date time ts timestamp_ms date_sent sent_date",
+    "time": (
+        "timestamp created_at created_utc sent_at datetime date time ts timestamp_ms date_sent sent_date created_date"
+    ),
     "addressee": "addressee to recipient receiver addressee_id to_id recipient_id receiver_id",
     # These have no option. They count beside the column of another role.
     "name": _NAMES,  # of the speaker with an id, so that it can be taken out of the texts
@@ -29,6 +32,9 @@ _USUAL = {
     "bot": "is_bot author_is_bot",
     "thread": "thread_id thread topic_id",  # within a conversation
     "score": "score votes upvotes ups likes like_count favorite_count",
+    "rank": "rank",  # among the answers to one message, from 0 for the best
+    "deleted": "deleted is_deleted",
+    "turn": "turn_index turn_idx turn_number turn_id turn utterance_idx utterance_index message_index",
 }
 # For each role, the names to look for. The first that a file has counts.
 USUAL = {role: [plain_name(name) for name in names.split()] for role, names in _USUAL.items()}

@@ -7,12 +7,14 @@ import numpy as np
 
 from turnloom._core.counts import changed
 from turnloom._core.ragged import Array, run_starts
+from turnloom.builders._readers.notes import warn
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.times import DAY, ORDERS, Day, Moment, ambiguous
 from turnloom.errors import InputError
 
 _SHEET_DAYS = (32_874, 54_789)  # 1990 to 2050, as a spreadsheet counts
 _SHEET_EPOCH = 25_569  # its number for 1970-01-01
+_NIGHT = 6 * 3600
 _PASS_A_FORMAT = "Pass --time-format, such as '%d/%m/%Y' or '%m/%d/%y'."
 
 
@@ -84,8 +86,21 @@ class Timeline(NamedTuple):
         if len({starts[order][used].tobytes() for order in orders}) == 1:
             return np.append(starts[orders[0]], 0)
         row = int(is_unclear.argmax())
+        if rising is not None and orders and self._agree([starts[order] for order in orders], rising):
+            likeliest = min(orders, key=lambda order: np.ptp(starts[order][used]))
+            warn(
+                self.reader,
+                f"the dates do not show their order, and are read as {likeliest}, which puts them closest. "
+                f"Only the column time depends on it. {self.remedy}",
+            )
+            return np.append(starts[likeliest], 0)
         problem = ambiguous(self.written(row), "the time", ", and the file's other dates do not settle it")
         raise InputError(f"{self._where(row)}: {problem}. {self.remedy}")
+
+    def _agree(self, readings: list[Array], rising: Array) -> bool:
+        """Whether each reading of the dates puts a long pause wherever the date changes."""
+        day, seconds = (values[rising & (self.moments.day >= 0)] for values in (self.moments.day, self.moments.seconds))
+        return all((np.diff(starts[day] + seconds)[np.diff(day) != 0] > _NIGHT).all() for starts in readings)
 
     def _where(self, row: int) -> str:
         return f"{self.reader.file.name}, {self.reader.unit} {self.lines[row]}"

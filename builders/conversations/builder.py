@@ -8,9 +8,10 @@ import datasets
 
 from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, turns_in, without_parts
+from turnloom._core.tables import OBJECTS
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import NO_REPLY, OBJECTS, REPLIES, DialogueConfig, DialogueCorpus
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, REPLIES, DialogueConfig, DialogueCorpus
 from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
 from turnloom.builders._readers.notes import pass_over
 from turnloom.builders._readers.reader import Reader, unit_of
@@ -20,7 +21,6 @@ from turnloom.builders.conversations.records import records_of
 from turnloom.builders.conversations.turns import Item, is_masked, messages_of
 from turnloom.processing.conversations.examples import as_context, model_row, stored, thread_of
 from turnloom.processing.conversations.role_names import is_with_a_model, model_role, responders_among
-
 
 _NOT_DATA = ("dataset_info", "dataset_infos", "schema")
 

@@ -14,7 +14,6 @@ from turnloom.processing.conversations.role_names import plain_speaker, roles_of
 
 Item = dict[str, Any]  # a turn with `role`, which may be any speaker, and `content`
 
-_LOSS_FLAGS = ("weight", "loss", "lossmask", "lossweight", "train", "training", "trainable", "masked")
 _CALLS = ("functioncall", "toolcall")
 _NAME = re.compile(r"[^\s.,!?。？！]{1,30}( [^\s.,!?]{1,30}){0,2}")
 
@@ -100,7 +99,7 @@ def is_masked(item: Item) -> bool:
     """Whether a loss flag says that the turn is only context."""
     found = False
     for key, value in item.items():
-        if (name := plain_name(key)) in _LOSS_FLAGS and value is not None:
+        if (name := plain_name(key)) in names.LOSS_FLAGS and value is not None:
             if isinstance(value, list | dict) or as_float(value, key) not in (0, 1):
                 raise RecordError("loss weight", f"{key} is {shown(value)}, and a reply has the weight 0 or 1")
             found |= as_float(value, key) == (name == "masked")
@@ -110,7 +109,7 @@ def is_masked(item: Item) -> bool:
 def _message(item: Item, role: str) -> Message:
     if len(item) == 2 and isinstance(item["content"], str):
         return {"role": role, "content": item["content"]}
-    message = {key: value for key, value in item.items() if plain_name(key) not in _LOSS_FLAGS} | {"role": role}
+    message = {key: value for key, value in item.items() if plain_name(key) not in names.LOSS_FLAGS} | {"role": role}
     if "tool_calls" in message:
         message["tool_calls"] = calls_in(message["tool_calls"])
     if role == "assistant":

@@ -1,4 +1,4 @@
-"""The corpus, and a message from the exporter's JSON."""
+"""The corpus, and a message from the JSON of the exporter or of Discord's API."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ _PART = re.compile(r" \[part \d+\]| \((?:after |before |[\d-]+ to )[\d-]+\)")
 
 
 class DiscordBuilder(ChatCorpus):
-    """Discord channels, exported as JSON or CSV by DiscordChatExporter."""
+    """Discord channels, exported as JSON or CSV by DiscordChatExporter, or dumped from Discord's API."""
 
     corpus = "discord"
     download_hint = "Export a channel as JSON with DiscordChatExporter."
@@ -48,9 +48,9 @@ class DiscordBuilder(ChatCorpus):
         return list(channels.values())
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
-        yield (
-            read_discord_csv(readers, self.config) if _is_csv(readers[0].file) else _Channel(self.config).read(readers)
-        )
+        if _is_csv(readers[0].file):
+            return iter([read_discord_csv(readers, self.config)])
+        return _Channel(self.config).read(readers)
 
 
 def _is_csv(file: File) -> bool:
@@ -59,13 +59,19 @@ def _is_csv(file: File) -> bool:
 
 class _Channel:
     def __init__(self, config: ChatConfig) -> None:
-        self._config, self._chat, self._webhooks = config, ChatLog(), Authors()
+        self._config, self._webhooks = config, Authors()
 
-    def read(self, readers: Sequence[Reader]) -> ChatLog:
+    def read(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
+        """A dump from the API may hold several channels."""
+        channels: dict[str | None, list[Message]] = {}
         for self._reader in readers:
-            self._chat.messages += self._reader.json(self._message, inside=["messages"])
-        self._chat.has_links = any_link(self._chat.messages)
-        return self._chat
+            for channel, message in self._reader.json(self._in_channel, inside=["messages"]):
+                channels.setdefault(channel, []).append(message)
+        return (ChatLog(messages, has_links=any_link(messages)) for messages in channels.values())
+
+    def _in_channel(self, record: Any) -> tuple[str | None, Message]:
+        message = self._message(record)
+        return optional_id(record.get("channel_id"), "channel_id"), message
 
     def _message(self, record: Any) -> Message:
         kind = (optional_id(field(record, "type", default=None), "type") or "default").lower()
@@ -80,14 +86,16 @@ class _Channel:
             line=self._reader.line,
             time=as_time(field(record, "timestamp", default=None), "timestamp"),
             is_notice=bool(_NOTICE.fullmatch(kind)),
-            is_by_a_bot=bool(author and field(author, "isBot", default=False)),
+            is_by_a_bot=bool(author and field(author, "isBot", "bot", default=False)),
             score=reactions_in(record.get("reactions")),
             names=names,
             kept=kept_in(record, self._config),
         )
+        if kind not in _SPEECH and not message.is_notice:
+            self._reader.count(counted("messages of an unknown type, read as having no text"))
         for person in as_list(field(record, "mentions", default=None) or [], "mentions"):
             message.names += self._person(person)[1]
-        if reference := field(record, "reference", default=None):
+        if reference := field(record, "reference", "message_reference", default=None):
             if kind in _REPLY or (message.text and self._is_reply(record, reference)):
                 message.parents = as_parents(field(reference, "messageId", default=None), "reference.messageId")
             else:  # pins, forwards and new threads have one too
@@ -99,15 +107,17 @@ class _Channel:
         if str(field(reference, "type", default="")).lower() in ("forward", "1") or record.get("forwardedMessage"):
             return False
         channel = self._reader.enclosing.fields.get("channel")
-        own = channel.get("id") if isinstance(channel, dict) else None
+        own = channel.get("id") if isinstance(channel, dict) else record.get("channel_id")
         return own is None or str(field(reference, "channelId", default=None) or own) == str(own)
 
     def _person(self, record: Any) -> tuple[str | None, tuple[Name, ...]]:
         """Who this is, and their names."""
         if record is None:
             return None, ()
-        name = field(record, "name", default=None)
+        name = field(record, "name", "username", default=None)
         speaker = as_speaker(field(record, "id", default=name), "a user's id")
-        if field(record, "isBot", default=False):
+        if field(record, "isBot", "bot", default=False):
             speaker = self._webhooks.speaker(speaker, name)
-        return None if name == DELETED else speaker, names_of(speaker, name, field(record, "nickname", default=None))
+        return None if name == DELETED else speaker, names_of(
+            speaker, name, field(record, "nickname", "global_name", default=None)
+        )

@@ -9,6 +9,7 @@ import numpy as np
 from turnloom.builders._base.chat_log import ChatLog, Message, kept_in, names_of
 from turnloom.builders._readers.chat_values import as_speaker
 from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.notices import DISCORD_CSV
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.timeline import Moments, Timeline
 from turnloom.builders._readers.times import Moment, as_moment
@@ -20,14 +21,6 @@ _COLUMNS = ("AuthorID", "Author", "Date", "Content")
 _TIME_REMEDY = "Export the channel as JSON, or pass --corpus messages with --time-format."
 _REACTIONS = re.compile(r" \((\d{1,9})\)")  # each is an emoji and its count
 _EMOJI = re.compile(r"<a?(:\w+:)\d+>")
-# The CSV has no types, but the exporter writes these in every language.
-_NOTICE = re.compile(
-    r"""(?: Pinned[ ]a[ ]message | Joined[ ]the[ ]server | Started[ ]a[ ]thread | Left[ ]the[ ]group
-          | (?:Added|Removed)[ ](?:a[ ]recipient|.{1,40}[ ](?:to|from)[ ]the[ ]group)
-          | Started[ ]a[ ]call[ ]that[ ]lasted[ ][\d,]+[ ]minutes | Changed[ ]the[ ]channel[ ](?:icon|name)
-        )\. | Changed[ ]the[ ]channel[ ]name:[ ].*""",
-    re.VERBOSE,
-)
 
 
 class Authors:
@@ -57,7 +50,8 @@ def read_discord_csv(readers: Sequence[Reader], config: ChatConfig) -> ChatLog:
         name = re.sub(r"#\d{4}$", "", row["Author"].strip())
         speaker = None if name == DELETED else authors.speaker(as_speaker(row["AuthorID"], "AuthorID"), name)
         text = with_emoji_names(row["Content"])
-        message = Message("", speaker, text, reader.file, reader.line, is_notice=bool(_NOTICE.fullmatch(text.strip())))
+        is_notice = bool(DISCORD_CSV.fullmatch(text.strip()))
+        message = Message("", speaker, text, reader.file, reader.line, is_notice=is_notice)
         message.names, message.kept = names_of(speaker, name), kept_in(row, config)
         message.score = sum(map(int, _REACTIONS.findall(row.get("reactions") or "")))
         return message, as_moment(row["Date"], "Date"), row["Date"]

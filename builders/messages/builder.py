@@ -1,5 +1,6 @@
 """The corpus: which files are one chat, and who reads their records."""
 
+import contextlib
 import itertools
 import posixpath
 import re
@@ -8,10 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from turnloom._cache.reports import Tally
 from turnloom._io.files import File
 from turnloom.builders._base.chat_corpus import ChatCorpus
-from turnloom.builders._base.chat_log import tables_of_logs
+from turnloom.builders._base.chat_log import tables_of_logs, texts
 from turnloom.builders._base.signatures import head_of, lookalikes
+from turnloom.builders._readers.chat_values import as_kept
 from turnloom.builders._readers.notes import inform, warn
 from turnloom.builders._readers.reader import Reader, tally_of
 from turnloom.builders._readers.values import plain_name
@@ -19,19 +22,22 @@ from turnloom.builders.discord.exporter import is_discord_csv, read_discord_csv
 from turnloom.builders.messages import meta
 from turnloom.builders.messages.by_column import column_cells
 from turnloom.builders.messages.by_record import RecordCells
-from turnloom.builders.messages.choosing import MessagesConfig, is_mapped
+from turnloom.builders.messages.choosing import MessagesConfig, choose, is_mapped, kept_among, spellings_of
 from turnloom.builders.messages.records import Record, columns_of, records_of
 from turnloom.builders.messages.table import messages_of
 from turnloom.builders.reddit import entries as reddit
+from turnloom.errors import InputError
+from turnloom.processing.messages.roles import names_an_assistant, roles_in
 
+_SAMPLE = 200
 _OWN_CORPORA = ("slack", "discord", "telegram", "convokit")
 
 
 class MessagesBuilder(ChatCorpus):
-    """Any CSV, JSON or Parquet file with a message in each row, and Messenger's and Instagram's exports."""
+    """Any CSV, JSON, Excel or Parquet file with a message in each row, and Messenger's and Instagram's exports."""
 
     corpus = "messages"
-    suffixes = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
+    suffixes = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".xlsx")
     BUILDER_CONFIG_CLASS = MessagesConfig
     download_hint = "It is your own table of messages."
     _link_advice = (
@@ -41,7 +47,7 @@ class MessagesBuilder(ChatCorpus):
 
     def _select(self, files: list[File]) -> list[File]:
         """Meta's export has a file for all else that an account did."""
-        files = super()._select(files)
+        files = [file for file in super()._select(files) if not file.path.name.startswith("~$")]  # Excel's locks
         return [file for file in files if self._is_meta(file)] or files
 
     def _groups(self, files: list[File]) -> list[list[File]]:
@@ -55,6 +61,18 @@ class MessagesBuilder(ChatCorpus):
     def _is_meta(self, file: File) -> bool:
         is_named_so = re.search(r"_\d+\.json$|^message\.json$", file.path.name)
         return bool(is_named_so and meta.SIGN.search(head_of(file, self.config.encoding) or ""))
+
+    def _has_roles(self) -> bool:
+        """By the first records, since a stream's columns are settled before it is read."""
+        reader = Reader(self._splits[self._first_split][0], self._first_split, self.config, Tally())
+        names: list[str | None] = []
+        with contextlib.suppress(InputError):
+            for _, record in itertools.islice(records_of(reader, self.config), _SAMPLE):
+                if isinstance(record, Record):
+                    places = choose(record.keys, spellings_of(self.config)) | kept_among(record.keys, self.config)
+                    at = places.get("role", places.get("speaker"))
+                    names.append(None if at is None else as_kept(record.value(at)))
+        return names_an_assistant(roles_in(texts(names)))
 
     def _chat_tables(self, readers: Sequence[Reader]) -> Iterator[pa.Table]:
         reader, config, counts = readers[0], self.config, tally_of(readers[0]).counts

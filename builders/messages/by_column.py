@@ -8,8 +8,16 @@ from turnloom._core.arrow import STRING, codes_of, mapped, matches, pair_codes, 
 from turnloom._core.ragged import Array, is_text, numbers, one_chunk
 from turnloom.builders._readers.chat_values import as_kept
 from turnloom.builders._readers.timeline import Moments
+from turnloom.builders._readers.values import plain_name
 from turnloom.builders.messages.cells import READERS, Cells, moment_of
-from turnloom.builders.messages.choosing import MessagesConfig, choose, kept_among, spellings_of, suspects_among
+from turnloom.builders.messages.choosing import (
+    DETAILS,
+    MessagesConfig,
+    choose,
+    kept_among,
+    spellings_of,
+    suspects_among,
+)
 from turnloom.errors import RecordError
 from turnloom.processing.messages.table import as_lists
 
@@ -20,7 +28,7 @@ _ISO_TIME = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
 def column_cells(table: pa.Table, lines: Array, config: MessagesConfig) -> Cells | None:
     keys = table.column_names
     chosen = choose(keys, spellings_of(config))
-    if "speaker" not in chosen or not len(table):
+    if "speaker" not in chosen or not len(table) or any(plain_name(key) in DETAILS for key in keys):
         return None
     given = {part: one_chunk(table.column(at)) for part, at in chosen.items()}
     times, clocks = (given.get(part, pa.nulls(len(table), STRING)) for part in ("time", "clock"))

@@ -8,21 +8,32 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.arrow import STRING
+from turnloom._core.roles import json_text
 from turnloom.builders._base.chat_log import lists_of, texts
 from turnloom.builders._readers.chat_values import as_kept
 from turnloom.builders._readers.reader import Reader, tally_of
 from turnloom.builders._readers.timeline import Moments
-from turnloom.builders._readers.values import field, shown
+from turnloom.builders._readers.values import field, plain_name, shown
+from turnloom.builders.conversations.turns import items_of, messages_of
 from turnloom.builders.messages.cells import READERS, Cells, moment_of
-from turnloom.builders.messages.choosing import MessagesConfig, choose, kept_among, spellings_of, suspects_among
+from turnloom.builders.messages.choosing import (
+    DETAILS,
+    MessagesConfig,
+    choose,
+    kept_among,
+    spellings_of,
+    suspects_among,
+)
 from turnloom.builders.messages.records import Record
 from turnloom.errors import RecordError
+from turnloom.processing.conversations.role_names import model_role
 
 
 class _Places(NamedTuple):
     chosen: dict[str, int]
     suspects: list[int]
     kept: dict[str, int]
+    details: list[int]
 
 
 class RecordCells:
@@ -71,6 +82,9 @@ class RecordCells:
             self._suspects[record.keys[at]][self._rows] = ascii(record.value(at))
         for name, at in places.kept.items():
             self._kept[name][self._rows] = as_kept(record.value(at))
+        if places.details:
+            role = record.value(places.kept.get("role", places.chosen["speaker"]))
+            self._kept["details"][self._rows] = _details(str(role), record, places.details)
         self._rows += 1
         return row | {"line": self._reader.line, "moment": moment, "written": values.get("time")}
 
@@ -79,6 +93,17 @@ class RecordCells:
         if "speaker" not in chosen:
             problem = f"{self._config.speaker_column or 'speaker'} is missing from {shown(keys)}"
             raise RecordError("missing field", f"{problem}; name the columns with --speaker-column and --id-column")
-        self._places[keys] = _Places(chosen, suspects_among(keys, chosen), kept_among(keys, self._config))
+        details = [at for at, key in enumerate(keys) if plain_name(key) in DETAILS]
+        self._places[keys] = _Places(chosen, suspects_among(keys, chosen), kept_among(keys, self._config), details)
         self._chosen = {part: keys[at].strip() for part, at in chosen.items()} | self._chosen
         return self._places[keys]
+
+
+def _details(role: str, record: Record, places: list[int]) -> str | None:
+    """As the same message has them in a file of conversations."""
+    if model_role(role) not in ("assistant", "tool"):
+        return None
+    given = {record.keys[at]: record.value(at) for at in places if record.value(at) not in (None, "", "[]")}
+    [message] = messages_of(items_of([{"role": role, "content": ""} | given]))
+    own = {key: value for key, value in message.items() if key not in ("role", "content")}
+    return json_text(own) if own else None

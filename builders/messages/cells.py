@@ -31,6 +31,10 @@ def _addressee(value: Any) -> str | None:
     return None if isinstance(value, list | dict | bool) else as_speaker(value, "the addressee")
 
 
+def _is_true(value: Any) -> bool:
+    return str(value).strip().lower() in ("true", "1", "1.0", "yes")
+
+
 class ValueReader(NamedTuple):
     read: Callable[[Any], Any]
     kind: pa.DataType = STRING
@@ -46,8 +50,9 @@ READERS = {
     "conversation": ValueReader(lambda value: optional_id(value, "the conversation")),
     "thread": ValueReader(lambda value: optional_id(value, "the thread")),
     "name": ValueReader(lambda value: value if isinstance(value, str) else None),
-    "bot": ValueReader(lambda value: str(value).strip().lower() in ("true", "1", "1.0", "yes"), pa.bool_()),
-    "score": ValueReader(as_score, pa.float64()),
+    "bot": ValueReader(_is_true, pa.bool_()),
+    "deleted": ValueReader(_is_true, pa.bool_()),
+    **dict.fromkeys(["score", "rank", "turn"], ValueReader(as_score, pa.float64())),
 }
 
 

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from turnloom._core.options import flag, option
 from turnloom.builders._base.chat_log import own_columns
 from turnloom.builders._readers.config import TableConfig, TimedConfig
+from turnloom.builders._readers.layout_names import LOSS_FLAGS
 from turnloom.builders._readers.message_columns import USUAL
+from turnloom.builders._readers.renaming import pairs_of
 from turnloom.builders._readers.values import plain_name
 
 NEEDED = ("speaker", "text")
+DETAILS = ("toolcalls", "functioncall", "toolcallid", "reasoningcontent", *LOSS_FLAGS)  # of a model's message
+
+_WITH_OPTIONS = ("id", "speaker", "text", "reply", "conversation", "time", "addressee")
 
 # Matched against a name's words, as in "reply to id".
 _LOOKS_LIKE = {
     "reply": r"(?!.*\b(count|num|n|users?|text|name|is)\b).*\b(repl(y|ied)|parent|(response|answer) to)|thread ts",
     "conversation": (
-        r"(.* )?(conv\w*|chat|channel|room|thread|dialog(ue)?|session|ticket|topic|group|scene|episode)"
+        r"(.* )?(conv\w*|chat|channel|room|thread|dialog(ue)?|session|ticket|topic|group|scene|episode|transcript)"
         r" ?(id|uuid|key|name|title|no|nr|num|number)?$"
     ),
     "time": r"(?!.*\b(zone|edit\w*|updat\w*)\b).*(\b(time|date|created|posted)|\bat$)",
@@ -33,6 +38,18 @@ class MessagesConfig(TimedConfig, TableConfig):
     conversation_column: str | None = option(None, "The column that tells chats apart; '' for none.")
     time_column: str | None = option(None, "The column of times; '' for none.")
     addressee_column: str | None = option(None, "The column with the speaker whom a message is for; '' for none.")
+
+    def __post_init__(self) -> None:
+        """In `columns`, any usual name of a part stands for that part's option."""
+        super().__post_init__()
+        others = []
+        for ours, theirs in pairs_of(self.columns).items():
+            part = next((part for part in _WITH_OPTIONS if plain_name(ours) in (part, *USUAL[part])), None)
+            if part is None or plain_name(ours) == "role" or (not theirs and ours != part):
+                others.append(f"{ours}={theirs}")
+            else:
+                setattr(self, f"{part}_column", theirs)
+        self.columns = tuple(others)
 
 
 def setting_of(config: MessagesConfig, role: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 from turnloom.builders._base.chat_log import ChatLog, Message, kept_in
 from turnloom.builders._readers.chat_values import as_said, as_speaker, reactions_in
 from turnloom.builders._readers.config import ChatConfig
+from turnloom.builders._readers.notices import META_EDITED, is_metas
 from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.times import as_time
 from turnloom.builders._readers.values import field
@@ -17,13 +18,6 @@ SIGN = re.compile(r'"participants"\s*:(?s:.*)"(messages|threadName)"\s*:')
 
 _EVENTS = ("call", "subscribe", "unsubscribe")
 _DELETED_ACCOUNTS = ("Facebook user", "Facebook User", "Instagram user", "Instagram User")
-# Meta's own sentences stand where a message's text does. These are the English ones.
-_NOT_SAID = re.compile(
-    r"""Liked[ ]a[ ]message | (?:.{1,80}[ ])?[Rr]eacted[ ]\S{1,12}[ ]to[ ]your[ ]message
-    | .{1,80}[ ](?: sent[ ]an[ ]attachment | sent[ ]a[ ]live[ ]location | shared[ ]a[ ]story )\.
-    | (?:You|User)[ ]unsent[ ]a[ ]message | You[ ]are[ ]now[ ]connected[ ]on[ ]Messenger\.?""",
-    re.VERBOSE,
-)
 
 
 def has_keys(keys: Set[str]) -> bool:
@@ -44,8 +38,9 @@ def _message(record: Any, reader: Reader, config: ChatConfig) -> Message:
         time = field(record, "timestamp")
     else:
         name, text = _decoded(name), _decoded(text)
-    if field(record, "is_unsent", default=False) or _NOT_SAID.fullmatch(text.strip()):
+    if field(record, "is_unsent", default=False) or is_metas(text.strip(), name):
         text = ""
+    text = META_EDITED.sub("", text)
     speaker = None if name in _DELETED_ACCOUNTS else as_speaker(name, "sender_name")
     is_event = str(field(record, "type", default="")).lower() in _EVENTS or "call_duration" in record
     message = Message("", speaker, text, reader.file, reader.line, as_time(time, "timestamp"), is_notice=is_event)

@@ -1,6 +1,5 @@
 """The records of a table, whether it is text, JSON or Parquet."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,17 +9,18 @@ import pyarrow as pa
 from turnloom._core.arrow import STRING
 from turnloom._core.options import flag
 from turnloom._core.ragged import Array, is_text
-from turnloom._io.text import open_text
-from turnloom.builders._readers.columnar import columnar_batches, columnar_rows, is_columnar
-from turnloom.builders._readers.json_records import json_records
-from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.columnar import columnar_batches, is_columnar
+from turnloom.builders._readers.json_records import Search, is_json
+from turnloom.builders._readers.message_columns import USUAL, names_messages
+from turnloom.builders._readers.reader import Reader, objects_of, rows_of, unit_of
 from turnloom.builders._readers.regular_tables import regular_table
-from turnloom.builders._readers.tables import HeaderError, Layout, table_rows
-from turnloom.builders._readers.values import shown
+from turnloom.builders._readers.tables import HeaderError, Layout
+from turnloom.builders._readers.values import plain_name, shown
 from turnloom.builders.messages.choosing import NEEDED, MessagesConfig, given_columns, spellings_of
 from turnloom.errors import InputError, RecordError
 
-_JSON = re.compile(r"\s*(\{|\[\s*[{\[\]])")
+_TREE_PARTS = ("id", "reply", "conversation")
+_EXTRAS = ("score", "rank", "deleted", "turn")
 
 
 class Record(NamedTuple):
@@ -38,19 +38,21 @@ class Record(NamedTuple):
 
 def records_of(reader: Reader, config: MessagesConfig) -> Iterator[tuple[int, Record | RecordError]]:
     """With their numbers, whose unit the reader is told."""
-    if is_columnar(reader.file):
-        reader.unit = "row"
-        return enumerate((Record(tuple(row), list(row.values())) for row in columnar_rows(reader.file)), 1)
-    return _json_records(reader) if _is_json(reader) else _text_records(reader, config)
+    reader.unit = unit_of(reader.file)
+    return _object_records(reader) if _has_objects(reader) else _text_records(reader, config)
 
 
 def columns_of(reader: Reader, config: MessagesConfig) -> tuple[pa.Table, Array] | None:
     """The same records as an Arrow table, with their numbers, where the file is Parquet or regular delimited text."""
+    if config.columns or reader.file.is_workbook:
+        return None
     if is_columnar(reader.file):
         tables = [pa.Table.from_batches([batch]) for batch in columnar_batches(reader.file)]
-        table = pa.concat_tables(map(_spelled_out, tables)) if tables else pa.table({})
-        return table, np.arange(len(table)) + 1
-    return None if _is_json(reader) else regular_table(reader.file, reader.encoding, _layout(config), config.quoting)
+        table = pa.concat_tables(map(_spelled_out, tables), promote_options="permissive") if tables else pa.table({})
+        return (table, np.arange(len(table)) + 1) if {"replies", "prompt"}.isdisjoint(table.column_names) else None
+    return (
+        None if _has_objects(reader) else regular_table(reader.file, reader.encoding, _layout(config), config.quoting)
+    )
 
 
 def _spelled_out(table: pa.Table) -> pa.Table:
@@ -63,33 +65,56 @@ def _spelled_out(table: pa.Table) -> pa.Table:
     return pa.table(columns, table.column_names)
 
 
-def _is_json(reader: Reader) -> bool:
-    with open_text(reader.file, reader.encoding) as (text, _):
-        return bool(_JSON.match(text.read(1 << 12)))
+def _has_objects(reader: Reader) -> bool:
+    return not reader.file.is_workbook and (is_columnar(reader.file) or is_json(reader.file, reader.encoding))
 
 
 def _layout(config: MessagesConfig) -> Layout:
     spellings = spellings_of(config)
     required = {role: names for role, names in spellings.items() if role in (*NEEDED, *given_columns(config))}
     # A line that ends before its score is as good as any.
-    return Layout(required, {role: names for role, names in spellings.items() if role not in (*required, "score")})
+    return Layout(required, {role: names for role, names in spellings.items() if role not in (*required, *_EXTRAS)})
 
 
-def _json_records(reader: Reader) -> Iterator[tuple[int, Record | RecordError]]:
+def _object_records(reader: Reader) -> Iterator[tuple[int, Record | RecordError]]:
     lists, last = 0, None
-    for line, record, enclosing in json_records(reader.file, reader.encoding, ["messages", "data"]):
+    search = Search(["messages", "data"], lambda record: names_messages(set(map(plain_name, record))))
+    for line, record in objects_of(reader, search):
+        enclosing = reader.enclosing
         lists, last = lists + (enclosing is not last and enclosing.key != "data"), enclosing
-        if isinstance(record, dict):
-            record = Record(tuple(record), list(record.values()), lists)
-        elif not isinstance(record, RecordError):
-            record = RecordError("wrong type", f"expected an object with speaker and text, found {shown(record)}")
-        yield line, record
+        if not isinstance(record, dict):
+            problem = f"expected an object with speaker and text, found {shown(record)}"
+            yield line, record if isinstance(record, RecordError) else RecordError("wrong type", problem)
+        elif "replies" in record or "prompt" in record:
+            yield from ((line, Record(tuple(own), list(own.values()), lists)) for own in _tree(record, str(line)))
+        else:
+            yield line, Record(tuple(record), list(record.values()), lists)
+
+
+def _tree(record: dict[str, Any], place: str, parent: Any = None) -> Iterator[dict[str, Any]]:
+    """A message, and then the replies that are nested in it. OpenAssistant has the first under `prompt`."""
+    if _is_message(record.get("prompt")) and not _is_message(record):
+        record = {key: record[key] for key in ("message_tree_id",) if key in record} | record["prompt"]
+    replies = record.get("replies")
+    if replies and not (isinstance(replies, list) and all(map(_is_message, replies))):  # such as their number
+        yield record
+        return
+    names = {plain_name(key): key for key in record}
+    id, link, chat = (next((names[own] for own in USUAL[part] if own in names), None) for part in _TREE_PARTS)
+    own = {key: value for key, value in record.items() if key != "replies"} | ({} if id else {"id": place})
+    yield own if parent is None else own | {link or "parent_id": parent}
+    for number, reply in enumerate(replies or ()):
+        yield from _tree(({chat: own[chat]} if chat else {}) | reply, f"{place}-{number}", own[id or "id"])
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and names_messages(set(map(plain_name, value)))
 
 
 def _text_records(reader: Reader, config: MessagesConfig) -> Iterator[tuple[int, Record | RecordError]]:
     layout = _layout(config)
     try:
-        for line, row in table_rows(reader.file, reader.encoding, layout, config.quoting):
+        for line, row in rows_of(reader, layout, config.quoting):
             yield line, row if isinstance(row, RecordError) else Record(row.header, row.cells)
     except HeaderError as error:
         flags = ", ".join(flag(f"{role}_column") for role in dict.fromkeys(["id", *layout.required]))

@@ -12,26 +12,28 @@ from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
 from turnloom._core.tables import CUT, MESSAGES
 from turnloom.builders._base.chat_log import texts
 from turnloom.builders._readers.chat_values import unescaped
-from turnloom.builders._readers.notes import inform, warn
+from turnloom.builders._readers.notes import inform, pass_over, warn
 from turnloom.builders._readers.reader import Reader, tally_of
 from turnloom.builders._readers.timeline import Timeline
 from turnloom.builders._readers.values import plain_name, shown
 from turnloom.builders.messages.cells import READERS, Cells
-from turnloom.builders.messages.choosing import MessagesConfig, doubt, given_columns, looks_like, setting_of
+from turnloom.builders.messages.choosing import DETAILS, MessagesConfig, doubt, given_columns, looks_like, setting_of
 from turnloom.builders.messages.grouping import check_ids, with_chats
 from turnloom.builders.messages.speakers import join_spellings, part_shared_ids
 from turnloom.errors import InputError
 from turnloom.processing.messages.order import taken
+from turnloom.processing.messages.roles import roles_in
 from turnloom.processing.messages.table import kinds_of, times_of
 
 
 def messages_of(cells: Cells, reader: Reader, config: MessagesConfig) -> pa.Table:
-    table, chosen = cells.table, cells.chosen
+    table, chosen = _with_fallbacks(cells.table), cells.chosen
     _check_columns(cells, reader, config)
     if not plain_name(chosen["speaker"]).endswith("id"):
         table = join_spellings(table, tally_of(reader).counts)
     table = with_chats(table)
-    order = np.argsort(numbers(table["chat"]), kind="stable")
+    is_numbered = "conversation" in chosen and not table["turn"].null_count
+    order = np.lexsort([numbers(table[name]) for name in ["turn"] * is_numbered + ["chat"]])
     table = taken(table, order)
     timeline = Timeline(
         cells.moments.take(order), reader, numbers(table["line"]), lambda row: cells.written(order[row])
@@ -52,6 +54,22 @@ def messages_of(cells: Cells, reader: Reader, config: MessagesConfig) -> pa.Tabl
         said = replaced(table["text"], matches(table["text"], r"@\pN|&"), _tweet)
         table = with_columns(table, topic=table["id"], text=said)
     return _finished(table, reader)
+
+
+def _with_fallbacks(table: pa.Table) -> pa.Table:
+    """Where a column has no value at all, another may say the same. A deleted message keeps only its place."""
+
+    def is_blank(name: str) -> bool:
+        return name not in table.column_names or table[name].null_count == len(table)
+
+    speakers = table["name" if is_blank("speaker") else "speaker"]
+    return with_columns(
+        table,
+        speaker=speakers,
+        role=roles_in(speakers) if is_blank("role") else table["role"],
+        score=pc.subtract(0, table["rank"]) if is_blank("score") else table["score"],
+        text=pc.if_else(table["deleted"], "", table["text"]) if pc.any(table["deleted"]).as_py() else table["text"],
+    )
 
 
 def _finished(table: pa.Table, reader: Reader) -> pa.Table:
@@ -103,6 +121,8 @@ def _tell_of_columns(cells: Cells, table: pa.Table, reader: Reader, config: Mess
     chosen = cells.chosen
     inform(reader, "columns: " + ", ".join(f"{part} = {name!r}" for part, name in chosen.items()) + ".")
     unused = [key for key in cells.keys if key.strip() not in chosen.values()]
+    known = {"role", *DETAILS, *map(plain_name, config.keep_columns)}
+    pass_over(reader, (key for key in unused if plain_name(key) not in known))
     # A chosen column that has no links, or only one time, is in doubt too.
     suspects = {
         "reply": [] if _has_parents(table) else unused,

@@ -5,9 +5,10 @@ import pyarrow.compute as pc
 
 from turnloom._core.arrow import SPACES, STRING, flags, joined, mapped, matches, replaced, text_lengths
 from turnloom._core.ragged import one_chunk
+from turnloom.builders._readers import notices
 from turnloom.builders._readers.arrow_parts import json_lines
 from turnloom.builders._readers.chat_values import as_speaker
-from turnloom.builders.reddit.entries import COMMENT, GONE, POST, unescaped
+from turnloom.builders.reddit.entries import COMMENT, POST, unescaped
 from turnloom.errors import RecordError
 
 _TEXTS = dict.fromkeys(["id", "link_id", "parent_id", "author", "body", "title", "selftext", "subreddit"], STRING)
@@ -48,4 +49,4 @@ def _entries(records: dict[str, pa.Array]) -> pa.Table | None:
 
 
 def _said(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_trim(texts, SPACES), pa.array(GONE, STRING)), "", texts)
+    return pc.if_else(matches(pc.utf8_trim(texts, SPACES), notices.REDDIT), "", texts)

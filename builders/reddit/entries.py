@@ -13,6 +13,7 @@ from turnloom._core.arrow import codes_of, flags, joined, text_lengths, with_col
 from turnloom._core.counts import Counts, counted
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom.builders._base.chat_log import kept_in, own_columns, texts
+from turnloom.builders._readers import notices
 from turnloom.builders._readers.chat_values import as_id, as_said, as_score, as_speaker, optional_id
 from turnloom.builders._readers.config import ChatConfig
 from turnloom.builders._readers.reader import Reader, tally_of
@@ -21,7 +22,7 @@ from turnloom.builders._readers.values import field, plain_name
 from turnloom.errors import RecordError
 from turnloom.processing.messages.table import as_lists, kinds_of, times_of
 
-GONE = ("[deleted]", "[removed]", "[ Removed by Reddit ]")
+is_gone = re.compile(notices.REDDIT).match
 COMMENT, POST = "t1_", "t3_"
 
 _ENTITY = re.compile(r"&(?:amp;(?=#x200B;|nbsp;))?(#?\w{2,8};)")  # Reddit's editor writes two that are escaped again
@@ -61,7 +62,7 @@ def entry_of(record: Any, reader: Reader, config: ChatConfig) -> Entry:
     else:
         raise RecordError("missing field", "link_id is missing, and so is the title that a post would have")
     said = [as_said(part, "the text") for part in parts]
-    text = unescaped("\n\n".join(text for text in said if text and text.strip() not in GONE))
+    text = unescaped("\n\n".join(text for text in said if text and not is_gone(text.strip())))
     author = as_speaker(field(record, "author"), "author")
     time = as_time(field(record, "created_utc", default=None), "created_utc")
     score = as_score(field(record, "score", default=None))

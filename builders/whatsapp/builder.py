@@ -28,6 +28,8 @@ from turnloom.builders.whatsapp.texts import LEFT_TO_RIGHT, mentioned, name_of, 
 from turnloom.errors import InputError, RecordError
 from turnloom.processing.messages.table import as_lists, kinds_of, times_of
 
+_MOST_PASTED_LINES = 50
+
 
 class WhatsAppBuilder(ChatCorpus):
     """A WhatsApp chat's export, as a .txt or a zip, from Android or an iPhone in any locale."""
@@ -42,10 +44,10 @@ class WhatsAppBuilder(ChatCorpus):
 
     def _chat_tables(self, readers: Sequence[Reader]) -> Iterator[pa.Table]:
         [reader] = readers
-        line_numbers, written = _single_spaced(reader)
+        line_numbers, written, is_inside = _single_spaced(reader)
         first, all_lines = _first_header(line_numbers, written, reader), texts(written)
         lines = Lines(all_lines)
-        starts = _message_starts(lines, first, written, reader)
+        starts = _message_starts(lines, first, written, is_inside, reader)
         bounds, numbered = np.append(starts, len(written)), line_numbers[starts]
         # A line with no header goes on with the message before it.
         bodies = nest(pc.utf8_rtrim(lines.without_prefixes(starts), SPACES), bounds)
@@ -89,12 +91,23 @@ def _has_header(head: str) -> bool:
     return any(map(header_of, head.splitlines()[:TITLE_LINES]))
 
 
-def _single_spaced(reader: Reader) -> tuple[Array, list[str]]:
-    """The lines and their numbers. An empty line after every line comes from how the file was saved."""
-    every = [line for _, line in numbered_lines(reader.file, reader.encoding)]
+def _single_spaced(reader: Reader) -> tuple[Array, list[str], Array]:
+    """Numbers, lines and `_are_inside`. An empty line after every line comes from how the file was saved."""
+    every = [line for _, line in numbered_lines(reader.file, reader.encoding, keeps_returns=True)]
     lines = list(itertools.dropwhile(lambda line: not line.strip(), every))
     step = 1 if any(line.strip() for line in lines[1::2]) else 2
-    return np.arange(len(every) - len(lines), len(every), step) + 1, lines[::step]
+    written = [line.rstrip("\r") for line in lines[::step]]
+    return np.arange(len(every) - len(lines), len(every), step) + 1, written, _are_inside(lines[::step])
+
+
+def _are_inside(lines: list[str]) -> Array:
+    """An iPhone ends a message with CRLF, and the lines within it with LF. A long run of those is another export."""
+    ends = np.flatnonzero([line.endswith("\r") for line in lines])
+    is_inside, sizes = np.zeros(len(lines), bool), np.diff(ends)
+    if len(ends):
+        is_inside[ends[0] + 1 : ends[-1] + 1] = np.repeat(sizes <= _MOST_PASTED_LINES, sizes)
+        is_inside[ends[ends < len(lines) - 1] + 1] = False
+    return is_inside
 
 
 def _first_header(line_numbers: Array, lines: list[str], reader: Reader) -> Header:
@@ -109,14 +122,14 @@ def _first_header(line_numbers: Array, lines: list[str], reader: Reader) -> Head
     )
 
 
-def _message_starts(lines: Lines, first: Header, written: list[str], reader: Reader) -> Array:
+def _message_starts(lines: Lines, first: Header, written: list[str], is_inside: Array, reader: Reader) -> Array:
     """A header of another shape than the first was pasted from another export."""
-    starts = np.flatnonzero(flags(pc.equal(lines.shapes, first.shape)))
+    starts = np.flatnonzero(flags(pc.equal(lines.shapes, first.shape)) & ~is_inside)
     if titles := sum(bool(line.strip()) for line in written[: starts[0]]):
         reader.count(counted("lines above the first message"), titles)
     if pasted := len(written) - lines.shapes.null_count - len(starts):
         reader.count(counted("lines pasted from another chat"), pasted)
-    if pasted > len(starts) / 4:
+    if pasted - (is_inside & numbers(lines.shapes.is_valid())).sum() > len(starts) / 4:
         warn(
             reader,
             f"{pasted:,} lines start as those of another phone's export do, and are read as pasted text. "

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import SPACES, matches, replaced
 from turnloom._core.ragged import Array, nest, offsets_of
 from turnloom.builders._base.chat_log import names_column
+from turnloom.builders._readers import notices
 from turnloom.builders._readers.whatsapp_headers import MARKS
 
 LEFT_TO_RIGHT = "\u200e"  # an iPhone puts it before WhatsApp's own words, in any language
@@ -27,20 +28,9 @@ _MEDIA = re.compile(
         )[ ]*(?:\n|$)""",
     re.VERBOSE,
 )
+_FILE_NAME = re.compile(r"\A[^\n]*\.\w{1,12}(?:\n|\Z)")  # a document's own, on the line where a caption would be
 # What a text must have for any of the patterns above to change it.
 _MAY_BE_MARKED = rf"[{MARKS}]|<|\) *(?:\n|$)|omitted|maps\.google"
-_NOT_SAID = (
-    *("this message was deleted", "you deleted this message", "waiting for this message.*"),
-    *("missed (?:group )?(?:voice|video) call", "live location shared", r"(?-i:null|POLL:\n(?s:.*))"),
-    *("diese nachricht wurde gelöscht", "du hast diese nachricht gelöscht"),
-    *("(?:se eliminó|eliminaste) este mensaje", "este mensaje fue eliminado"),
-    *("(?:es[st]a )?mensagem (?:foi )?apagada", "você apagou esta mensagem"),
-    *("ce message a été supprimé", "vous avez supprimé ce message"),
-    *("questo messaggio è stato eliminato", "hai eliminato questo messaggio"),
-    *("dit bericht is verwijderd", "je hebt dit bericht verwijderd"),
-    *(r"(?:\pL+ )?сообщение удалено", r"вы удалили \pL+ сообщение"),
-    *("bu mesaj silindi", "bu mesajı sildiniz"),
-)
 
 
 def said(texts: pa.Array, has_attachment: Array, is_android: bool) -> pa.Array:
@@ -48,8 +38,7 @@ def said(texts: pa.Array, has_attachment: Array, is_android: bool) -> pa.Array:
     is_marked = has_attachment | matches(texts, _MAY_BE_MARKED)
     attachments = iter(has_attachment[is_marked])
     texts = pc.utf8_trim(replaced(texts, is_marked, lambda text: _said(text, next(attachments), is_android)), SPACES)
-    not_said = "|".join(_NOT_SAID).replace(" ", "[ \xa0]")
-    return pc.if_else(matches(texts, rf"(?i)^(?:{not_said})\.?$"), "", texts)
+    return pc.if_else(matches(texts, notices.WHATSAPP), "", texts)
 
 
 def mentioned(texts: pa.Array) -> pa.Array:
@@ -71,7 +60,9 @@ def _said(text: str, has_attachment: bool, is_android: bool) -> str:
     if text.endswith(">"):
         text = text[:-100] + _EDITED.sub("", text[-100:])
     if not is_android and (has_attachment or text.startswith(LEFT_TO_RIGHT)):
-        text = re.sub(r"^.*\.\w{2,4}( •)? $", "", text.partition(LEFT_TO_RIGHT)[0])  # a document's name is no caption
+        text = re.sub(r"^.*\.\w{1,12}( •)? $", "", text.partition(LEFT_TO_RIGHT)[0])  # a document's name is no caption
     text = _MENTION.sub(lambda mention: f"@{name_of(mention[1])}", text).translate(_NO_MARKS).strip()
     media = _MEDIA.match(text.replace("\xa0", " "))
-    return text[media.end() :] if media else text
+    if media is None:
+        return text
+    return _FILE_NAME.sub("", text[media.end() :]) if text.startswith("DOC-") else text[media.end() :]

@@ -32,6 +32,11 @@ def is_role(speaker: str) -> bool:
     return model_role(speaker) is not None or plain_speaker(speaker) in _SERVERS | _SERVED
 
 
+def says_who_answers(speakers: Collection[str]) -> bool:
+    roles = set(map(model_role, speakers))
+    return "assistant" in roles or {"user", "system"} <= roles or not _SERVERS.isdisjoint(map(plain_speaker, speakers))
+
+
 def roles_of(speakers: Sequence[str]) -> list[str | None]:
     """In a conversation with a model, each turn's role. Beside the assistant, a single other name is the user."""
     roles = list(map(model_role, speakers))

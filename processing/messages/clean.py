@@ -1,6 +1,7 @@
 """Taking the names of a chat's people out of its texts."""
 
 import itertools
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from turnloom.processing.messages.names import People
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.table import is_kind
 
+_BY_ID = re.compile(r"<@!?([^\s<>|]+)(?:\|[^<>]*)?>")
 _MAY_MENTION = r"@|\bu/"
 
 
@@ -38,6 +40,14 @@ def clean(messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
     sizes[rows] = [len(people) for _, people in cleaned]
     mentions = pa.array([speaker for _, people in cleaned for speaker in people], STRING)
     return with_columns(messages, text=text, mentions=nest(mentions, offsets_of(sizes)))
+
+
+def with_names(messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
+    """As `clean`, but the texts stay. Only a mention that an app wrote as an id becomes the person's name."""
+    raw = pc.utf8_trim(pc.if_else(is_kind(messages, NOTICE), "", one_chunk(messages["text"])), SPACES)
+    names = dict(zip(*(roster.names[name].to_pylist()[::-1] for name in ("speaker", "name")), strict=True))
+    texts = replaced(raw, matches(raw, "<@"), lambda text: _BY_ID.sub(lambda id: f"@{names.get(id[1], id[1])}", text))
+    return with_columns(clean(messages, roster, Counts()), text=texts)
 
 
 def without_mentions(texts: pa.Array, counts: Counts) -> pa.Array:

@@ -18,6 +18,7 @@ from turnloom.processing.messages.table import has_text, is_kind, microseconds, 
 from turnloom.processing.messages.threads import Threads
 from turnloom.processing.messages.trees import Trees
 
+_TURNS = 7
 _TURNS_AT_ONCE = 1 << 18
 
 
@@ -29,7 +30,7 @@ class Cut:
 
     def __init__(self, messages: pa.Table, options: CutOptions, split: str) -> None:
         self._messages, self._options, self._is_said = messages, options, has_text(messages)
-        self._limit, self._pause = min(options.max_turns, len(messages) + 1), options.pause_seconds * 1e6
+        self._limit, self._pause = min(options.max_turns or _TURNS, len(messages) + 1), options.pause_seconds * 1e6
         self._trees = trees = Trees(numbers(messages["parent_row"]), self._is_said)
         self._is_turn, self._objections = self._is_said | trees.holds, numbers(messages["objection"])
         self._line = line = neighbours.Timeline.of(self._is_turn, topic_numbers(messages), microseconds(messages))

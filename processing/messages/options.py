@@ -21,9 +21,11 @@ class StepOptions:
     )
     phone_regions: tuple[str, ...] = option(("US",), "The countries whose phone numbers are found with no + prefix.")
     dedupe: bool = option(False, "Leave out each row that repeats an earlier one.")
+    assistant: tuple[str, ...] = repeated_option("Keep the replies of this speaker, by name, handle, id or number.")
 
     def __post_init__(self) -> None:
         check_options(self)
+        self.assistant = tuple(map(str, self.assistant))
         if self.phone_regions != ("US",):
             check_regions(self.phone_regions)
 
@@ -34,20 +36,23 @@ class StepOptions:
 
 @dataclass(kw_only=True)
 class CutOptions(StepOptions):
-    max_turns: int = option(7, "Turns in a conversation that is cut from a chat.", minimum=2)
+    max_turns: int | None = option(
+        None, "Turns in a conversation that is cut from a chat: 7, or 64 between an agent and a customer.", minimum=2
+    )
     max_pause_minutes: float = option(30.0, "A longer pause ends a window of unlinked messages.", minimum=0)
     split_fractions: tuple[float, ...] | None = option(
         None, "Shares of the threads for train, validation and test, such as 0.9,0.05,0.05.", minimum=0, maximum=1
     )
     linked_only: bool = option(False, "Leave out the windows of unlinked messages, so that each row ends in a reply.")
-    assistant: tuple[str, ...] = repeated_option("Keep the replies of this person, by name, handle or id.")
+    keep_names: bool | None = option(
+        None, "Leave people's names in the texts. Only published texts keep them by default."
+    )
     drop_bots: bool = option(False, "Take no response from a bot.")
     min_reply_words: int = option(0, "Take no response with fewer words.", minimum=0)
     keep_columns: tuple[str, ...] = option((), "Columns of the messages to keep, with a value for each turn.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.assistant = tuple(map(str, self.assistant))
         shares = self.split_fractions
         if shares is not None and not (len(shares) in (2, 3) and math.isclose(sum(shares), 1, abs_tol=1e-6)):
             raise SettingsError(

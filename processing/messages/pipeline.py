@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
+import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import flags, text_lengths, with_columns
+from turnloom._core.arrow import flags, mapped, text_lengths, with_columns
 from turnloom._core.counts import Counts, counted, truncated
 from turnloom._core.ragged import Array, numbers, one_chunk
-from turnloom._core.tables import CUT, FORWARDED
+from turnloom._core.tables import CUT, FORWARDED, OBJECTS
 from turnloom.errors import InputError
+from turnloom.processing.conversations import role_names
 from turnloom.processing.conversations.dedupe import Repeats
-from turnloom.processing.messages.clean import clean, clean_sources
+from turnloom.processing.messages.clean import clean, clean_sources, with_names
 from turnloom.processing.messages.cut import Cut
 from turnloom.processing.messages.link import RESOLVED, given_parents, link_mentions
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
 from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.responses import Assistants, join_bursts, objections
+from turnloom.processing.messages.roles import RoleCut, are_with_a_model, names_an_assistant
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
 
@@ -59,7 +62,10 @@ def linked(messages: pa.Table, counts: Counts) -> pa.Table:
 class Cutter:
     """Cuts the chats of one split. It remembers what `dedupe`, `assistant` and `limit` need of earlier ones."""
 
-    def __init__(self, options: CutOptions, split: str, is_private: bool, limit: int | None) -> None:
+    def __init__(
+        self, options: CutOptions, split: str, is_private: bool, limit: int | None, has_roles: bool = False
+    ) -> None:
+        self._has_roles = has_roles
         self._options, self._split, self._is_private, self._left = options, split, is_private, limit
         self._repeats = Repeats(["utterances", "speakers"]) if options.dedupe else None
         self.assistants = Assistants(options.assistant)
@@ -74,21 +80,65 @@ class Cutter:
         shared = counts if next(iter(options.shares()), self._split) == self._split else Counts()
         kept = [name for name in options.keep_columns if name not in CUT]
         for messages in chats:
-            cut = Cut(self._turns(messages, shared), options, self._split)
-            cut.count_shared(shared)
-            for rows in cut.tables(kept, self._repeats, self._left, counts):
+            messages = linked(messages, shared)
+            if self._has_roles or names_an_assistant(messages["role"]):
+                found = self._role_tables(messages, kept, shared, counts)
+            else:
+                cut = Cut(self._turns(messages, shared), options, self._split)
+                cut.count_shared(shared)
+                found = cut.tables(kept, self._repeats, self._left, counts)
+            for rows in found:
                 self._left = self._left and self._left - len(rows)
                 yield rows
             if self.is_full:
                 return
 
+    def _role_tables(self, messages: pa.Table, kept: list[str], shared: Counts, counts: Counts) -> Iterator[pa.Table]:
+        """A conversation with a model is training data as it stands, and stays as its JSON would. People's is a chat."""
+        options, roster, raw = self._options, Roster(messages), one_chunk(messages["text"])
+        is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
+        is_plain, roles = are_with_a_model(messages), one_chunk(messages["role"])
+        asked = redact_texts(raw.filter(is_plain), options.redacted_kinds(False), options.phone_regions, shared)
+        texts = pc.replace_with_mask(raw, is_plain, asked)
+        if not is_plain.all():
+            # Words such as agent and customer are nobody's name.
+            is_role = flags(
+                mapped(messages["speaker"], lambda name: bool(name) and role_names.is_role(name), pa.bool_())
+            )
+            people = with_columns(
+                messages,
+                speaker=pc.if_else(is_role, None, messages["speaker"]),
+                names=pc.if_else(is_role, None, messages["names"]),
+                text=pc.if_else(is_plain, "", raw),
+            )
+            cleaned = self._redact(self._cleaned(people, Roster(people), shared), shared)
+            texts, messages = (
+                pc.if_else(is_plain, texts, cleaned["text"]),
+                with_columns(messages, source=cleaned["source"]),
+            )
+        messages = with_columns(messages, text=one_chunk(texts), raw_text=raw, role=roles, is_assistant=is_assistant)
+        messages = with_columns(messages, objection=objections(messages, roster, np.ones(len(messages), bool), options))
+        columns = datasets.Features(CUT | {"messages": OBJECTS}).arrow_schema
+        schema = pa.schema([*columns, *(pa.field(name, pa.list_(messages[name].type)) for name in kept)])
+        for rows in RoleCut(messages, options, self._split, counts).tables(schema, kept):
+            if self._repeats is not None:
+                is_new = self._repeats.are_new(rows)
+                counts.add(counted("rows left out: repeated"), (~is_new).sum())
+                rows = rows.filter(is_new)
+            yield rows[: self._left]
+            if self.is_full:
+                return
+
+    def _cleaned(self, messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
+        if "mentions" not in messages.column_names:  # or `turnloom.clean` has run
+            messages = (with_names if self._options.keep_names else clean)(messages, roster, counts)
+        return clean_sources(messages, roster, self._is_private)
+
     def _turns(self, messages: pa.Table, counts: Counts) -> pa.Table:
-        options, messages = self._options, linked(messages, counts)
+        options = self._options
         roster, messages = Roster(messages), with_columns(messages, raw_text=messages["text"])
         is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
-        if "mentions" not in messages.column_names:  # or `turnloom.clean` has run
-            messages = clean(messages, roster, counts)
-        messages = clean_sources(messages, roster, self._is_private)
+        messages = self._cleaned(messages, roster, counts)
         was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
         messages = self._redact(messages, counts)
         messages = link_mentions(messages)

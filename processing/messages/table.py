@@ -18,6 +18,7 @@ _TIME = pa.timestamp("us")
 _EARLIEST_SECONDS = -62_135_596_800  # the year 1, before which Python has no dates
 _TYPES = {
     **dict.fromkeys(["id", "parent", "speaker", "role", "text", "kind", "source", "topic", "addressee"], STRING),
+    "details": STRING,
     "score": pa.float32(),
     "names": NAMES,
     "has_links": pa.bool_(),

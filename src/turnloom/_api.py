@@ -1,6 +1,7 @@
 """The names of `turnloom` itself."""
 
 from turnloom import metrics
+from turnloom._catalog.from_dataset import from_dataset
 from turnloom._catalog.loading import load_dataset, load_messages
 from turnloom._catalog.register import register
 from turnloom._catalog.steps import clean, cut, dedupe, redact
@@ -67,6 +68,7 @@ __all__ = [
     "clean",
     "cut",
     "dedupe",
+    "from_dataset",
     "load_dataset",
     "load_messages",
     "metrics",

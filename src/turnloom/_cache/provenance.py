@@ -44,6 +44,8 @@ class Provenance:
     request: Mapping[str, Any] = field(default_factory=dict)  # the class, paths and options, which stay private
     openness: int = OPEN  # the permission bits that the inputs allow an output
     is_private: bool = True  # not known to be a published corpus
+    has_roles: bool | None = None  # of a stream of messages: whether its files say who the assistant is
+    keeps_names: bool = False  # of messages: they are a published text, in which names are no labels
     # For rows that a step such as `cut` made: by split, the rows that it was given.
     upstream: Mapping[str, "Provenance"] = field(default_factory=dict)
     is_repeatable: bool = True  # `load_dataset` gives these rows again, from the inputs and the options

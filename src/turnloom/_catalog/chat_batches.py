@@ -1,5 +1,6 @@
 """Any dataset of messages as tables of whole chats."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,14 +8,17 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._cache.provenance import Provenance
 from turnloom._catalog.step_builder import BATCH_ROWS
 from turnloom._core.arrow import codes_of, whole_runs, with_columns
 from turnloom._core.inputs import Rows, batches, features_in
-from turnloom._core.ragged import run_starts
+from turnloom._core.ragged import is_text, one_chunk, run_starts
 from turnloom._core.tables import MESSAGES
+from turnloom.builders._readers.columnar import label_names
 from turnloom.builders._readers.message_columns import USUAL
 from turnloom.builders._readers.values import plain_name
 from turnloom.errors import InputError
+from turnloom.processing.messages.roles import names_an_assistant, roles_in
 from turnloom.processing.messages.table import with_sources
 
 _PARTS = {"parent": "reply", "chat": "conversation", "time": "time", "addressee": "addressee"}
@@ -38,6 +42,28 @@ def check_columns(features: datasets.Features, kept: tuple[str, ...] = ()) -> No
         raise InputError("The column parent names messages, and there is no column id. Rename yours, or remove parent.")
 
 
+def has_roles(rows: Rows) -> bool:
+    """Whether the messages say who the assistant is. A stream is judged by its start."""
+    is_stream, features = isinstance(rows, datasets.IterableDataset), features_in(rows)
+    if is_stream and (known := Provenance.of(rows).has_roles) is not None:
+        return known
+    name = "role" if "role" in features else "speaker"
+    tables = itertools.islice(batches(rows, [name], 1024 if is_stream else BATCH_ROWS), 1 if is_stream else None)
+    return name in features and any(names_an_assistant(_with_roles(table, features)["role"]) for table in tables)
+
+
+def _with_roles(table: pa.Table, features: datasets.Features) -> pa.Table:
+    """From the speakers, where those are roles, and by name where either is a `ClassLabel`."""
+    for name in {"role", "speaker"}.intersection(table.column_names):
+        if isinstance(features[name], datasets.ClassLabel):
+            table = with_columns(table, **{name: label_names(one_chunk(table[name]), features[name])})
+    if "role" in table.column_names:
+        return table
+    return with_columns(
+        table, role=roles_in(table["speaker"]) if is_text(table["speaker"].type) else pa.nulls(len(table))
+    )
+
+
 def whole_chats(rows: Rows, others: tuple[str, ...] = ()) -> Iterator[pa.Table]:
     """With the columns of messages that the rows have, and these others. `chat` and `has_links` are always there."""
     features = features_in(rows)
@@ -51,7 +77,7 @@ def whole_chats(rows: Rows, others: tuple[str, ...] = ()) -> Iterator[pa.Table]:
         if "has_links" not in features:  # a stream cannot be searched, so there its columns decide
             is_linked = not {"parent", "addressee"}.isdisjoint(features) if has_links is None else has_links
             table = with_columns(table, has_links=np.full(len(table), is_linked))
-        yield table
+        yield _with_roles(table, features)
 
 
 def _tables(rows: Rows, names: list[str], is_ours: bool) -> Iterator[pa.Table]:

@@ -109,12 +109,14 @@ def builder_of(corpus: type[Corpus], workers: Workers, **arguments: Any) -> Tabl
             arguments.pop("limit", None),
         )
         check_count("limit", limit)
-        messages = _loaded(corpus(**arguments), None, streaming, workers)
-        return StepBuilder(messages, CutStep.of(messages, settings, limit), None, is_repeatable=True)
+        messages = _loaded(reader := corpus(**arguments), None, streaming, workers)
+        return StepBuilder(messages, CutStep.of(messages, settings, limit), None, reader._provenance.is_repeatable)
     filters = StepOptions(**later)
-    if not (filters.dedupe or filters.redacted_kinds(is_private=False)):
+    if not (filters.dedupe or filters.assistant or filters.redacted_kinds(corpus._is_private)):
         return corpus(**arguments)
-    return StepBuilder(_loaded(corpus(**arguments), None, streaming, workers), FilterStep(filters), None, True)
+    builder = corpus(**arguments)
+    rows, step = _loaded(builder, None, streaming, workers), FilterStep(filters, corpus._is_private)
+    return StepBuilder(rows, step, None, builder._provenance.is_repeatable)
 
 
 def _workers(num_proc: int | None, executor: Executor | None) -> Workers:

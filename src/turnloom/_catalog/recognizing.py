@@ -34,7 +34,9 @@ def corpora_of(files: Sequence[File], encoding: str, columns: Sequence[str] = ()
     found = dict.fromkeys(lookalikes(file, encoding, columns) for file in files[:: 1 + len(files) // _MOST_FILES])
     kinds = [names for names in found if names]
     # An attachment or a list of users can pass for a table.
-    return list(dict.fromkeys(name for names in [own for own in kinds if own not in _ANY_TABLE] or kinds for name in names))
+    return list(
+        dict.fromkeys(name for names in [own for own in kinds if own not in _ANY_TABLE] or kinds for name in names)
+    )
 
 
 def corpus_of(

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow as pa
 
 from turnloom._cache.provenance import Provenance
-from turnloom._catalog.chat_batches import check_columns, whole_chats
+from turnloom._catalog.chat_batches import check_columns, has_roles, whole_chats
 from turnloom._catalog.step_builder import Step, StepBuilder
-from turnloom._core.counts import Counts
+from turnloom._core.counts import Counts, skipped
 from turnloom._core.inputs import Rows, features_in
 from turnloom._core.options import check_count, flag
-from turnloom._core.tables import CUT, MESSAGES, TEXTS
+from turnloom._core.ragged import Ragged
+from turnloom._core.tables import CUT, MESSAGES, OBJECTS, TEXTS
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
@@ -129,13 +131,17 @@ class CutStep(Step):
     settings: CutOptions
     is_private: bool
     limit: int | None
+    has_roles: bool
 
     verb = "Cutting"
 
     @classmethod
     def of(cls, sources: Mapping[str, Rows], settings: CutOptions, limit: int | None) -> "CutStep":
         check_count("limit", limit)
-        return cls(settings, any(Provenance.of(rows).is_private for rows in sources.values()), limit)
+        origins = [Provenance.of(rows) for rows in sources.values()]
+        if settings.keep_names is None:
+            settings = dataclasses.replace(settings, keep_names=all(own.keeps_names for own in origins))
+        return cls(settings, any(own.is_private for own in origins), limit, any(map(has_roles, sources.values())))
 
     def __post_init__(self) -> None:
         self.options = vars(self.settings) | {"limit": self.limit}
@@ -146,7 +152,8 @@ class CutStep(Step):
         check_columns(given, self.settings.keep_columns)
         for name in set(kept) - given.keys():
             raise SettingsError(f"The messages have no column {name}. Check {flag('keep_columns')}.")
-        return datasets.Features(CUT | {name: datasets.List((given | MESSAGES)[name]) for name in kept})
+        own = CUT | ({"messages": OBJECTS} if self.has_roles else {})
+        return datasets.Features(own | {name: datasets.List((given | MESSAGES)[name]) for name in kept})
 
     def source_splits(self, given: list[str]) -> dict[str, str]:
         if self.settings.split_fractions and len(given) > 1:
@@ -160,7 +167,8 @@ class CutStep(Step):
         return whole_chats(rows, self.settings.keep_columns)
 
     def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
-        cutter: Cutter = memory.setdefault("cutter", Cutter(self.settings, split, self.is_private, self.limit))
+        new = Cutter(self.settings, split, self.is_private, self.limit, self.has_roles)
+        cutter: Cutter = memory.setdefault("cutter", new)
         return cutter.tables(() if cutter.is_full else tables, counts)
 
     def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
@@ -170,22 +178,42 @@ class CutStep(Step):
 
 @dataclasses.dataclass
 class FilterStep(Step):
-    """`redact`, and then `dedupe`."""
+    """`assistant`, `redact`, and then `dedupe`."""
 
     settings: StepOptions
+    is_private: bool = False
 
     verb = "Filtering"
 
     def __post_init__(self) -> None:
         self.options, self.has_memory = vars(self.settings), self.settings.dedupe
 
+    def features(self, given: datasets.Features) -> datasets.Features:
+        if self.settings.assistant and "speakers" not in given:
+            raise SettingsError("This corpus has no speakers. Leave out --assistant.")
+        for name in self.settings.assistant:
+            if not name.isdecimal():
+                raise SettingsError(
+                    f"This corpus numbers each row's speakers from 1. Pass --assistant 2, not {name!r}."
+                )
+        return given
+
     def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
-        kinds, regions = self.settings.redacted_kinds(is_private=False), self.settings.phone_regions
+        kinds, regions = self.settings.redacted_kinds(self.is_private), self.settings.phone_regions
+        if self.settings.assistant:
+            tables = (_ending_with(rows, list(map(int, self.settings.assistant)), counts) for rows in tables)
         if kinds:
             tables = (with_texts(rows, lambda texts: redact_texts(texts, kinds, regions, counts)) for rows in tables)
         if self.settings.dedupe:
             tables = deduplication.dedupe(tables, memory.setdefault("repeats", deduplication.Repeats()), counts)
         return iter(tables)
+
+
+def _ending_with(rows: pa.Table, speakers: list[int], counts: Counts) -> pa.Table:
+    last = Ragged.from_arrow(rows["speakers"]).tail(1)
+    is_kept = last.sums(np.isin(last.values, speakers)) > 0
+    counts.add(skipped("the response is not by --assistant"), (~is_kept).sum())
+    return rows.filter(is_kept)
 
 
 class _CleanStep(Step):

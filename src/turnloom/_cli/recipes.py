@@ -19,7 +19,8 @@ from turnloom._samples import sample_folder
 from turnloom.builders import Corpus
 from turnloom.builders._base.chat_corpus import ChatCorpus
 from turnloom.builders._base.inputs import data_files_of
-from turnloom.errors import SettingsError
+from turnloom.builders._readers.config import CorpusConfig, step_options
+from turnloom.errors import SettingsError, TurnloomError
 from turnloom.processing import Recipe
 
 _log = logging.getLogger("turnloom")
@@ -121,7 +122,9 @@ def _recognized(usual: str, files: dict[str, list[str]], options: dict[str, Any]
 def _can_read(corpus: str, files: dict[str, list[str]], options: dict[str, Any]) -> bool:
     """Whether a file starts with records of the corpus, as one does that a spreadsheet has saved again."""
     builder, variant = corpus_named(corpus)
-    known = {spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS)} - {*step_options(builder.BUILDER_CONFIG_CLASS)}
+    known = {spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS)} - {
+        *step_options(builder.BUILDER_CONFIG_CLASS)
+    }
     own = {name: value for name, value in options.items() if name in (*known, "cache_dir")} | {"on_error": "stop"}
     try:
         return builder(config_name=variant, data_files=files, streaming=True, **own)._starts_readably()

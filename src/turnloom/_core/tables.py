@@ -1,8 +1,9 @@
 """The columns of the two tables of text: messages, and the conversations that recipes read."""
 
-from datasets import List, Value
+from datasets import Json, List, Value
 
 TEXTS = List(Value("string"))
+OBJECTS = List(Json())
 _NUMBERS = List(Value("int32"))
 
 ORIGIN = {"id": Value("string"), "source": Value("string")}
@@ -24,6 +25,7 @@ MESSAGES = {
     "addressee": Value("string"),
     "names": List({"name": Value("string"), "speaker": Value("string")}),
     "has_links": Value("bool"),
+    "details": Value("string"),  # JSON of what else a model's message has, such as tool calls
 }
 TEXT, NOTICE, MEDIA, FORWARDED, BOT = KINDS = ("text", "notice", "media", "forwarded", "bot")
 

@@ -40,7 +40,7 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, SplitInfo]:
         labelled, has_zeros = labelled or bool((labels != -1).any()), has_zeros or bool((labels == 0).any())
         if has_zeros:
             break
-    if recipe.assumes_reply and {"thread", "reply_to"} <= features.keys():
+    if recipe.assumes_reply and {"is_response", "reply_to"} <= features.keys():
         _warn_of_unlinked(f"{recipe.name} on {name}", rows)
     return rows, SplitInfo(name, features, labelled, has_zeros, is_scored=name != "train")
 

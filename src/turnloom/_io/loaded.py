@@ -7,6 +7,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from turnloom._io.files import File
+from turnloom._io.permissions import OPEN
 from turnloom.errors import InputError
 
 
@@ -16,6 +17,7 @@ class LoadedRows(File):
 
     rows: Any = field(default=None, repr=False, compare=False)
     fingerprint: str = ""
+    openness: int = OPEN  # the permission bits that its own files allow
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         features = self.rows.features

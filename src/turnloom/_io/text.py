@@ -53,16 +53,16 @@ def open_text(file: File, encoding: str) -> Iterator[tuple[io.TextIOWrapper, str
         yield io.TextIOWrapper(stream, encoding, "turnloom.mark", newline), newline
 
 
-def numbered_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
-    """Every line, blank ones too, from 1 and without its ending."""
-    with open_text(file, encoding) as (text, _):
-        number = file.lines_before
+def numbered_lines(file: File, encoding: str, keeps_returns: bool = False) -> Iterator[tuple[int, str]]:
+    """Every line, blank ones too, from 1 and without its ending. `keeps_returns` leaves the CR of a CRLF."""
+    with open_text(file, encoding) as (text, newline):
+        number, ending = file.lines_before, newline if keeps_returns else "\r\n"
         while line := text.readline(RECORD_LIMIT + 1):
             number += 1
             if len(line) > RECORD_LIMIT:
                 raise too_large(file, number)
             # Files joined with `cat` have a byte-order mark at each seam, and DOS tools end one with Ctrl-Z.
-            yield number, "" if line == "\x1a" else line.rstrip("\r\n").removeprefix("\ufeff")
+            yield number, "" if line == "\x1a" else line.rstrip(ending).removeprefix("\ufeff")
 
 
 def too_large(file: File, number: int, unit: str = "line") -> InputError:
