@@ -82,7 +82,7 @@ def lookalikes(file: File, encoding: str, columns: Sequence[str] = ()) -> tuple[
             outline = outline_of(file, encoding, renamer := Renamer(columns), size)
         except InputError:
             return ()
-        found = _json_lookalikes(outline) if outline.paths else _text_lookalikes(outline, file, renamer)
+        found = _json_lookalikes(outline, file) if outline.paths else _text_lookalikes(outline, file, renamer)
         if found or not outline.paths or len(outline.head) < size:
             break
     return found
@@ -110,7 +110,7 @@ def _by_names(names: Set[str]) -> tuple[str, ...]:
     return ("conversations",) if layouts.names_a_conversation(names) else ()
 
 
-def _json_lookalikes(outline: Outline) -> tuple[str, ...]:
+def _json_lookalikes(outline: Outline, file: File) -> tuple[str, ...]:
     places = "\n".join(f"{path}={value}" for path, value in outline.paths.items())
     for corpus, signs in _PLACES:
         if all(re.search(f"(?m)^(?:{sign})", places) for sign in signs):
@@ -121,8 +121,10 @@ def _json_lookalikes(outline: Outline) -> tuple[str, ...]:
     if found := _by_signs(outline.head):
         return found
     top, listed = outline.keys_in(""), outline.keys_in("messages[].")
-    if names_messages(listed) and listed.isdisjoint({"role", "value"}):  # an export of one chat, or of several
-        return ("messages",)
+    if names_messages(listed) and listed.isdisjoint({"role", "value"}):
+        # A chat's export is one JSON document, or gives its messages ids. A corpus has a dialogue in each record.
+        has_ids = not listed.isdisjoint([*USUAL["id"], *USUAL["reply"]])
+        return ("messages",) if has_ids or file.path.suffix.lower() == ".json" else ("conversations",)
     is_bare = outline.is_list and (outline.paths.get("") or "[]" in outline.paths or _are_turns(outline, top))
     if is_bare or _MARKED_TEXT.match(outline.paths.get("text", "")):
         return ("conversations",)

@@ -105,7 +105,7 @@ def _read_part(group: FileGroup) -> list[pa.Table]:
     [reader], config = group.readers(), group.config
     assert isinstance(reader.file, Part)
     assert isinstance(config, _Config)
-    lines = None if own_columns(config) else plain_lines(reader.file)
+    lines = None if own_columns(config) or config.columns else plain_lines(reader.file)
     entries = plain_entries(lines) if lines else None
     if entries is None or (config.subreddit and not text_lengths(entries["subreddit"]).all()):
         return list(_by_record(reader, config))

@@ -86,7 +86,8 @@ class Fitter:
             if talk.has_roles:
                 return left_out(REFUSED)
             raise
-        if self._train_on is None and NO_REASONING in draft.notes and len(chosen.leads) > 1:
+        is_stripped = NO_REASONING in draft.notes and self._template.knows_reasoning
+        if self._train_on is None and is_stripped and len(chosen.leads) > 1:
             # The earlier replies have lost their reasoning, and would teach the model to answer with none.
             return self._cut(talk, start, dropped, only_last=True)
         return Fitted(chosen._replace(shown=shown.messages), draft, [*notes, *draft.notes])

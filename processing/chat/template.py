@@ -41,6 +41,10 @@ class ChatTemplate:
         found = None if tools else self._from_layout(messages, leads)
         return found or self._finder.draft([self._with_its_arguments(message) for message in messages], tools, leads)
 
+    @functools.cached_property
+    def knows_reasoning(self) -> bool:
+        return bool(re.search("think|reasoning", self._renderer.source))
+
     def _from_layout(self, messages: Sequence[Message], leads: Mapping[int, int]) -> Draft | None:
         """Most conversations differ only in their texts, so replies are found once for each sequence of roles."""
         texts = [message.get("content", "") for message in messages]
