@@ -54,11 +54,11 @@ class MscBuilder(DialogueCorpus):
 
 
 def _turns(dialog: Any) -> list[Turn]:
-    """Earlier sessions name no speakers. There the first one starts."""
+    """Earlier sessions name no speakers, and some first turns have a worker's number. There the first one starts."""
     turns = []
     for at, turn in enumerate(as_list(dialog, "dialog")):
         name = as_text(field(turn, "id", default=None) or _SPEAKERS[at % 2], "id")
-        if (side := _SIDES.get(plain_name(name))) is None:
+        if (side := at % 2 if name.isdigit() else _SIDES.get(plain_name(name))) is None:
             raise RecordError("unknown role", f"the speaker {shown(name)} is neither Speaker 1 nor Speaker 2")
         turns.append((_SPEAKERS[side], as_text(field(turn, "text"), "text")))
     return turns

@@ -18,6 +18,7 @@ from turnloom._cache.leases import hold
 from turnloom._cache.provenance import Provenance, TracedInfo
 from turnloom._cache.reports import Reports
 from turnloom._core.counts import Counts
+from turnloom._core.json_columns import stored_schema
 from turnloom._core.threads import Workers, thread_count
 from turnloom._io.finding import split_order
 from turnloom._io.permissions import restrict
@@ -99,7 +100,8 @@ class TableBuilder(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
     def _as_dataset(self, split: Any = "train", in_memory: bool = False) -> datasets.Dataset:
         self._trace(split, self._cached_reports)
         if str(split) in self.info.splits and not self.info.splits[str(split)].num_examples:
-            empty = self.info.features.arrow_schema.empty_table()  # which `datasets` refuses to read from its cache
+            schema = self.info.features.arrow_schema
+            empty = stored_schema(schema).empty_table().cast(schema)  # which `datasets` refuses to read from its cache
             return datasets.Dataset(empty, info=self.info, split=split)
         return super()._as_dataset(split, in_memory)
 

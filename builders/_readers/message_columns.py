@@ -6,11 +6,11 @@ from turnloom.builders._readers.values import plain_name
 
 _NAMES = (
     "user author sender from username author_name sender_name speaker_name name nick "
-    "screen_name nickname display_name from_name character participant role"
+    "screen_name nickname display_name from_name character participant"
 )
 _USUAL = {
     "id": "id message_id msg_id utterance_id comment_id post_id tweet_id status_id id_str",
-    "speaker": f"speaker speaker_id user_id author_id sender_id from_id {_NAMES}",
+    "speaker": f"speaker speaker_id user_id author_id sender_id from_id {_NAMES} role",
     "text": "text message content body utterance full_text message_text msg tweet comment",
     "reply": (
         "reply_to reply_to_id reply_to_message_id in_reply_to in_reply_to_id parent_id parent "

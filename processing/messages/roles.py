@@ -38,8 +38,11 @@ def names_an_assistant(roles: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def are_with_a_model(messages: pa.Table) -> Array:
-    """For each message, whether its chat has nobody but a model, its tools and a user."""
+    """For each message, whether its chat has nobody but a model, its tools and a user with no name."""
     is_other = flags(mapped(messages["role"], lambda role: not (role and role_names.model_role(role)), pa.bool_()))
+    names = one_chunk(messages["names"])
+    is_person = flags(mapped(names.flatten().field("name"), lambda name: not role_names.is_role(name or "user"), pa.bool_()))
+    is_other = is_other | np.isin(np.arange(len(messages)), pc.list_parent_indices(names).filter(is_person))
     return ~flags(pc.is_in(messages["chat"], pc.unique(messages["chat"].filter(is_other))))
 
 

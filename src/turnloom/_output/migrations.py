@@ -179,12 +179,13 @@ def _change_in_rows(sources: SplitSources, stream: Streamed) -> str | None:
     is_chat = isinstance(recipe, Chat) and recipe.tokenizer is not None
     if isinstance(recipe, Chat) and is_chat and "strftime_now" in str(recipe.tokens.config.get("chat_template")):
         return "the chat template now prints one fixed date"
+    has_row_per_reply = isinstance(recipe, Chat) and (recipe.style, recipe.train_on) == ("prompt-completion", None)
     for split in sources.splits:
         for rows in _head(split) if split.is_stream else split.content():
             if not recipe.reads_eou and without_message_marks(rows) is not rows:
                 return "__eou__ is now left out of the text"
-            if isinstance(recipe, Chat) and recipe.train_on is None and "messages" in rows.column_names:
-                return "every reply of a conversation with roles is now trained on"
+            if has_row_per_reply and "messages" in rows.column_names:
+                return "every reply of a conversation with roles now has a row"
             if is_chat and _has_fractions(rows):
                 return "numbers in JSON are now read exactly"
     return None
