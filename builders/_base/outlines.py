@@ -51,7 +51,7 @@ def _head(file: File, encoding: str, size: int) -> str:
         tops = (itertools.islice(rows(), _TOP_ROWS) for _, rows in sheets_of(file))
         return "\n".join("\t".join(" ".join(cell.split()) for cell in cells) for top in tops for _, cells in top)
     if is_columnar(file):
-        with contextlib.closing(columnar_rows(file)) as rows:
+        with contextlib.closing(columnar_rows(file, is_a_look=True)) as rows:
             return "\n".join(map(json_text, itertools.islice(rows, 3)))[:size]
     with open_text(file, encoding) as (text, _):
         return text.read(size)

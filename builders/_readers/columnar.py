@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from turnloom._core.json_columns import decoded, stored_type, without_nulls
 from turnloom._core.ragged import Array, Ragged, is_list, numbers, offsets_of
-from turnloom._io.files import File, check_growth
+from turnloom._io.files import File, check_growth, reading
 from turnloom._io.loaded import LoadedRows
 from turnloom._io.text import RECORD_LIMIT, too_large
 from turnloom.builders._readers.message_columns import USUAL
@@ -30,16 +30,16 @@ def is_columnar(file: File) -> bool:
         return stream.peek(4).startswith((_PARQUET, _ARROW_STREAM))
 
 
-def columnar_rows(file: File) -> Generator[dict[str, Any], None, None]:
+def columnar_rows(file: File, is_a_look: bool = False) -> Generator[dict[str, Any], None, None]:
     """As the JSON that they were made from has them."""
-    for batch in columnar_batches(file):
+    for batch in columnar_batches(file, is_a_look):
         columns = [_values(column) for column in batch.columns]
         yield from (dict(zip(batch.column_names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
-def columnar_batches(file: File) -> Iterator[pa.RecordBatch]:
+def columnar_batches(file: File, is_a_look: bool = False) -> Iterator[pa.RecordBatch]:
     """Where speakers or roles are the numbers of a `ClassLabel`, they get its names."""
-    for batch in file.batches() if isinstance(file, LoadedRows) else _stored_batches(file):
+    for batch in file.batches() if isinstance(file, LoadedRows) else _stored_batches(file, is_a_look):
         features: dict[str, Any] = {}
         if b"ClassLabel" in (batch.schema.metadata or {}).get(b"huggingface", b""):
             with contextlib.suppress(ValueError, TypeError, KeyError):  # a feature that this `datasets` lacks
@@ -76,9 +76,21 @@ def _named(values: pa.Array, feature: Any, name: str) -> pa.Array:
     return values
 
 
-def _stored_batches(file: File) -> Iterator[pa.RecordBatch]:
+@contextlib.contextmanager
+def _seekable(file: File, is_a_look: bool) -> Iterator[IO[bytes]]:
+    """A look at the first rows is not worth a copy of gigabytes, unless the file cannot be read in place."""
+    if is_a_look:
+        with reading(file.name), file.open_stored() as stored:
+            if stored.read(4) in (_PARQUET, _ARROW_STREAM) and stored.seekable():
+                yield stored
+                return
+    with file.open_copy() as copy:
+        yield copy
+
+
+def _stored_batches(file: File, is_a_look: bool) -> Iterator[pa.RecordBatch]:
     """A few bytes can stand for gigabytes, so each batch is measured before its texts are spelled out."""
-    with file.open_copy() as stream:
+    with _seekable(file, is_a_look) as stream:
         size, rows, unpacked = stream.seek(0, 2), 0, 0
         stream.seek(0)
         is_parquet = stream.read(4) == _PARQUET

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import STRING, flags, mapped
 from turnloom._core.counts import Counts, counted, skipped
 from turnloom._core.json_columns import stored_schema
-from turnloom._core.ragged import Array, one_chunk
+from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.roles import SYSTEM_ROLES, Message
 from turnloom.processing.conversations import role_names
 from turnloom.processing.conversations.examples import CONTEXT_TURNS, as_context, model_row, reply_rows, thread_of
@@ -40,9 +40,10 @@ def names_an_assistant(roles: pa.Array | pa.ChunkedArray) -> bool:
 def are_with_a_model(messages: pa.Table) -> Array:
     """For each message, whether its chat has nobody but a model, its tools and a user with no name."""
     is_other = flags(mapped(messages["role"], lambda role: not (role and role_names.model_role(role)), pa.bool_()))
-    names = one_chunk(messages["names"])
-    is_person = flags(mapped(names.flatten().field("name"), lambda name: not role_names.is_role(name or "user"), pa.bool_()))
-    is_other = is_other | np.isin(np.arange(len(messages)), pc.list_parent_indices(names).filter(is_person))
+    # An id has digits, and a tool's name is on no user's message.
+    is_user = flags(mapped(messages["role"], lambda role: role_names.model_role(role or "") == "user", pa.bool_()))
+    has_name = numbers(pc.list_value_length(messages["names"]).fill_null(0)) > 0
+    is_other = is_other | (is_user & (has_name | flags(mapped(messages["speaker"], _is_a_name, pa.bool_()))))
     return ~flags(pc.is_in(messages["chat"], pc.unique(messages["chat"].filter(is_other))))
 
 
@@ -138,6 +139,10 @@ class RoleCut:
         self._counts.add(counted("messages in conversations"), len(used))
         for reason, number in Counter(_why_unused(node) for node in tree if node["row"] not in used).items():
             self._counts.add(skipped(reason), number)
+
+
+def _is_a_name(speaker: str | None) -> bool:
+    return speaker is not None and not role_names.is_role(speaker) and not any(map(str.isdigit, speaker))
 
 
 def _role(node: _Node) -> str:

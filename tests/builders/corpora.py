@@ -154,6 +154,36 @@ def _reddit(id, speaker, text, parent):
     }
 
 
+def _exchange(who, what, asker, answerer, text):
+    return [{who: asker, what: "what now?"}, {who: answerer, what: text}]
+
+
+def _wizard(text):
+    turns = _exchange("speaker", "text", "0_Apprentice", "1_Wizard", text)
+    turns[1]["checked_sentence"] = {"chosen_Tea_0": "Tea is brewed."}
+    return {"chosen_topic": "Tea", "persona": "i bake.", "chosen_topic_passage": ["Tea is brewed."], "dialog": turns}
+
+
+def _msc(text):
+    earlier = [{"dialog": [{"text": "hello"}, {"text": "hi"}], "time_num": 2, "time_unit": "days"}]
+    dialog = _exchange("id", "text", "Speaker 1", "Speaker 2", text)
+    return {"personas": [["I bake."], ["I swim."]], "dialog": dialog, "previous_dialogs": earlier}
+
+
+def _chatgpt(text):
+    def node(role, said, parent):
+        content = {"content_type": "text", "parts": [said]}
+        return {"message": {"author": {"role": role}, "content": content}, "parent": parent}
+
+    return {"mapping": {"a": node("user", "what now?", None), "b": node("assistant", text, "a")}, "current_node": "b"}
+
+
+def _by_id(records):
+    """One JSON object, with its records from line 2."""
+    return "{\n" + ",\n".join(f'"{id}": {json_lines(record).strip()}' for id, record in records.items()) + "\n}\n"
+
+
+_REPLIES = [text for _, _, text, _ in _CHAT]
 _NO_TEXT = ('"or reboot"', "[[]]")
 _ALL = [
     Fixture(
@@ -230,9 +260,9 @@ _ALL = [
     Fixture(
         "conversations",
         "train.jsonl",
-        json_lines(*({"messages": [{"role": "user", "content": text}]} for _, _, text, _ in _CHAT)),
+        json_lines(*({"messages": _exchange("role", "content", "user", "assistant", text)} for _, _, text, _ in _CHAT)),
         3,
-        ('"role": "user", "content": "or reboot"', '"role": "user"'),
+        (', "content": "or reboot"', ""),
         3,
     ),
     Fixture("reddit", "comments.jsonl", json_lines(*starmap(_reddit, _CHAT)), 2, _NO_TEXT, 3),
@@ -252,5 +282,54 @@ _ALL = [
         (",or reboot,1", ""),
         4,
     ),
+    Fixture(
+        "irc",
+        "kiln.log",
+        "".join(f"[10:0{id}] <{speaker}> {text}\n" for id, speaker, text, _ in _CHAT),
+        1,
+        ("[10:03]", "soon"),
+        3,
+    ),
+    Fixture("wizard-of-wikipedia", "train.json", _listed(map(_wizard, _REPLIES)), 3, _NO_TEXT, 4),
+    Fixture(
+        "topical-chat",
+        "train.json",
+        _by_id(
+            {f"t_{own[:2]}": {"content": _exchange("agent", "message", "agent_1", "agent_2", own)} for own in _REPLIES}
+        ),
+        3,
+        _NO_TEXT,
+        4,
+    ),
+    Fixture("msc", "train.txt", json_lines(*map(_msc, _REPLIES)), 3, _NO_TEXT, 3),
+    Fixture(
+        "multiwoz",
+        "dialogues_001.json",
+        _listed(
+            {"dialogue_id": f"MUL{at}.json", "turns": _exchange("speaker", "utterance", "USER", "SYSTEM", text)}
+            for at, text in enumerate(_REPLIES)
+        ),
+        3,
+        _NO_TEXT,
+        4,
+    ),
+    Fixture(
+        "dailydialog",
+        "dialogues_train.txt",
+        "".join(f"what now ? __eou__ {text} __eou__\n" for text in _REPLIES),
+        3,
+        ("__eou__ or reboot __eou__", ""),
+        3,
+    ),
+    Fixture(
+        "empathetic-dialogues",
+        "train.csv",
+        "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags\n"
+        + "".join(f"hit:0_conv:1,{id},sad,No wifi_comma_ again.,{id % 2},{text},,\n" for id, _, text, _ in _CHAT),
+        1,
+        ("conv:1,3,", "conv:1,third,"),
+        4,
+    ),
+    Fixture("assistant-export", "conversations.json", _listed(map(_chatgpt, _REPLIES)), 3, _NO_TEXT, 4),
 ]
 FIXTURES = {fixture.corpus.partition("/")[0]: fixture for fixture in _ALL}

@@ -26,7 +26,8 @@ every_corpus = pytest.mark.parametrize("case", FIXTURES.values(), ids=FIXTURES)
 TEXT = {name: case for name, case in FIXTURES.items() if isinstance(case.text, str)}
 text_corpora = pytest.mark.parametrize("case", TEXT.values(), ids=TEXT)
 
-HUB_LICENCES = {"unknown", "other", "apache-2.0", "mit", "cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0"}
+HUB_LICENCES = {"unknown", "other", "apache-2.0", "mit", "cdla-sharing-1.0"}
+HUB_LICENCES |= {f"cc-by{terms}-4.0" for terms in ("", "-sa", "-nc", "-nc-sa")}
 COMPRESSORS = {
     "gz": gzip.compress,
     "bz2": bz2.compress,
@@ -165,7 +166,7 @@ def test_odd_characters_stay_text(case, clean, tmp_path):
 def test_another_encoding_needs_the_option(case, clean, tmp_path, encoding):
     folder = case.write(tmp_path / "data", case.text.encode(encoding))
     assert read(case.corpus, folder, encoding=encoding) == clean
-    if case.corpus == "irc-disentanglement":  # its logs mix encodings, so bad bytes are replaced
+    if case.corpus in ("irc", "irc-disentanglement"):  # logs mix encodings, so bad bytes are replaced
         assert "\ufffd" in str(read(case.corpus, folder))
         return
     with pytest.raises(InputError, match=rf"{case.name}, line \d+: .*--encoding"):

@@ -7,6 +7,7 @@ import turnloom
 from chat_templates import said, source_of
 from support import CHAT_TOKENIZER, sample
 from turnloom import InputError
+from turnloom.processing.conversations.examples import thread_of
 
 from .corpora import json_lines, read, write
 
@@ -26,10 +27,11 @@ def rows_of(tmp_path):
     return lambda *records, **more: read("conversations", write(tmp_path, {"a.json": json_lines(*records)}), **more)
 
 
-@pytest.mark.parametrize("record", [ASKED, ["Ann", "Tea?"]])
-def test_a_bare_list_is_refused_with_a_remedy(rows_of, record):
-    with pytest.raises(InputError, match="line 1: put the turns under a key"):
-        rows_of([record])
+def test_lists_of_one_speaker_and_text_are_refused_with_a_remedy(rows_of):
+    turns = [["Ann", "Tea?"], ["Bo", "Yes."], ["Ann", "Good."]]
+    with pytest.raises(InputError, match=r"line 1: .*Put the turns of a conversation under a key"):
+        rows_of(*turns)
+    assert [row["speakers"] for row in rows_of({"messages": turns})] == [[1, 2], [1, 2, 1]]
 
 
 def shared_gpt(*turns):
@@ -40,6 +42,7 @@ def shared_gpt(*turns):
     "record",
     [
         {"messages": ASKED},
+        ASKED,
         {"Messages": [{"Role": each["role"].upper(), "Content": each["content"]} for each in ASKED]},
         {"messages": [said(each["role"], [{"type": "text", "text": each["content"]}], name=None) for each in ASKED]},
         {"messages": json.dumps(ASKED), "tools": "[]"},
@@ -54,7 +57,8 @@ def shared_gpt(*turns):
 )
 def test_one_conversation_in_each_layout(rows_of, record):
     core = {"utterances": ["Tea?", "Yes."], "speakers": [1, 2], "addressees": [-1, 1], "reply_to": [-1, 0]}
-    assert rows_of(record) == [{"id": "0", **core, "label": 1, "messages": ASKED, "tools": None}]
+    own = {"label": 1, "messages": ASKED, "tools": None, "rejected": None, "thread": thread_of(core["utterances"])}
+    assert rows_of(record) == [{"id": "0", **core, **own}]
 
 
 @pytest.mark.parametrize(
@@ -94,11 +98,11 @@ def test_alpacas_input_and_history(rows_of):
 
 
 def test_plain_lists(rows_of):
-    texts, named = rows_of(
+    _, texts, _, named = rows_of(
         {"dialog": ["a ", "b", "c"], "act": [1, 2, 3]},
         {"lines": [{"caller": who, "text": text} for who, text in zip("ABCC", "abcd", strict=True)]},
     )
-    assert (texts["speakers"], texts["messages"][:2]) == ([1, 2, 1], [said("assistant", "a"), said("user", "b")])
+    assert (texts["speakers"], texts["messages"][:2]) == ([1, 2, 1], [said("assistant", "a", weight=0), said("user", "b")])
     assert named["messages"] == [said("user", "Speaker 1: a\nSpeaker 2: b"), said("assistant", "c\nd")]
 
 
@@ -112,7 +116,7 @@ def test_plain_lists(rows_of):
         ({"messages": [{"role": "user"}]}, "content is missing"),
         ({"messages": []}, "no turns"),
         ({"messages": ASKED, "label": 3}, "label 3 is not one of"),
-        ({"prompt": "a", "chosen": "b"}, "a record needs messages"),
+        ({"title": "a", "gold": "b"}, "a record needs messages"),
     ],
 )
 def test_bad_records(rows_of, record, problem):
@@ -121,16 +125,20 @@ def test_bad_records(rows_of, record, problem):
     assert len(rows_of({"messages": ASKED}, record, on_error="skip")) == 1
 
 
+def unmarked(messages):
+    return [{key: value for key, value in message.items() if key != "weight"} for message in messages]
+
+
 @pytest.mark.parametrize("format", ["parquet", "arrow"])
 @pytest.mark.parametrize("style", ["messages", "prompt-completion"])
 def test_turnloom_reads_back_its_own_output(tmp_path, cli, format, style):
     own = write(tmp_path / "in", {"a.json": json_lines({"messages": WITH_CALL, "tools": [TOOL]}, {"messages": ASKED})})
     for number, talks in enumerate([sample("focus"), turnloom.load_dataset("conversations", data_dir=own)["train"]]):
         out = tmp_path / str(number)
-        turnloom.build(talks, turnloom.Chat(style=style), out, format)
+        turnloom.build(talks, turnloom.Chat(style=style, train_on="last"), out, format)
         expected = turnloom.prepare(talks, turnloom.Chat(style="messages"))
         back = turnloom.load_dataset("conversations", data_dir=out, split="train")
-        assert list(back["messages"]) == list(expected["messages"])
+        assert list(map(unmarked, back["messages"])) == list(map(unmarked, expected["messages"]))
         assert cli("show", out).status == cli("verify", out).status == 0
     assert back[0]["tools"] == datasets.load_dataset(str(out), split="train")[0]["tools"] == talks[0]["tools"]
 

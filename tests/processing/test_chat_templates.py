@@ -65,7 +65,7 @@ def test_ids_labels_and_stops(name):
     tokenizer, twin = tokenizer_for(source_of(name)), twin_of(name)
     rows = list(ROWS.values())
     for (kind, given), row, last in zip(
-        ROWS.items(), encoded(tokenizer, rows, train_on="all"), encoded(tokenizer, rows), strict=True
+        ROWS.items(), encoded(tokenizer, rows, train_on="all"), encoded(tokenizer, rows, train_on="last"), strict=True
     ):
         if any(flag for key, flag in row.items() if key.startswith("skipped")):
             assert given["tools"], kind

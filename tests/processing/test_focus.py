@@ -136,7 +136,7 @@ class TestAwkwardDialogues:
         row, split = run(
             recipe, dialogue(knowledge_candidates=["f"] * 11 + ["g"], knowledge_answer_index=11), gold_knowledge=True
         )
-        assert (row["knowledge_grounding"], row["knowledge_candidates"][9][1]) == (9, G)
+        assert (row["knowledge_grounding"], row["knowledge_candidates"][1][1]) == (1, G)
         assert row["tot_knowledge"] == [[G], [], [], [], []]
         assert split["truncated"] == {"too many knowledge candidates": 1}
 

@@ -85,7 +85,8 @@ def test_convokit(tmp_path, keys):
     write(tmp_path / "utterances.jsonl", as_lines(lines))
     write(tmp_path / "speakers.json", {"kim_1": {}})
     [row], counts = read("convokit", tmp_path)
-    assert row["utterances"] == ["[no text]", "[no text]", "thanks @user"]
+    assert row["utterances"] == ["[no text]", "[no text]", "thanks u/kim_1"]
+    assert stream("convokit", tmp_path, keep_names=False)[0]["utterances"][2] == "thanks @user"
     assert (row["speakers"], row["reply_to"]) == ([1, 2, 3], [-1, 0, 1])
     assert counts["skipped:no link and no neighbour"] == 1
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from turnloom._catalog.recognizing import corpus_of
+from turnloom._catalog.recognizing import corpora_of, files_at
 from turnloom._io.files import File
 from turnloom.builders._readers.chat_values import as_id
 from turnloom.builders._readers.times import as_time
@@ -56,9 +56,10 @@ def test_a_columnar_file_is_recognized_without_a_copy_unless_it_is_packed(tmp_pa
         writer.write(rows)
     packed = write(tmp_path / "a.parquet.gz", gzip.compress(plain.read_bytes()))
     cut = write(tmp_path / "cut.parquet", plain.read_bytes()[:-20])
-    assert corpus_of([str(packed)], "utf-8") == "messages"
+    assert corpora_of(files_at([str(packed)]), "utf-8") == ["messages"]
     monkeypatch.delattr(File, "open_copy")
-    assert [corpus_of([str(path)], "utf-8") for path in (plain, arrow, cut)] == ["messages", "messages", None]
+    found = [corpora_of(files_at([str(path)]), "utf-8") for path in (plain, arrow, cut)]
+    assert found == [["messages"], ["messages"], []]
 
 
 @pytest.mark.parametrize("form", [as_csv, as_lines])

@@ -22,10 +22,10 @@ from .fixtures import assert_accounted_for
 
 CHATS = [name for name, builder in _CORPORA.items() if builder.columns is MESSAGES]
 TABLE = """id,user_id,name,text,reply_to,time,likes,Mood,role
-1,u1,Ann Lee,mail ann@example.org,,2024-03-01 10:00:00,3,calm,user
-2,u2,Bob,Ann Lee: sent,1,2024-03-01 10:01:00,,glad,assistant
-3,u1,Ann Lee,,2,2024-03-01 10:02:00,0,,user
-4,u2,Bob,thanks,1,2024-03-02 09:00:00,5,glad,assistant
+1,u1,Ann Lee,mail ann@example.org,,2024-03-01 10:00:00,3,calm,member
+2,u2,Bob,Ann Lee: sent,1,2024-03-01 10:01:00,,glad,moderator
+3,u1,Ann Lee,,2,2024-03-01 10:02:00,0,,member
+4,u2,Bob,thanks,1,2024-03-02 09:00:00,5,glad,moderator
 """
 
 
@@ -44,7 +44,7 @@ def test_a_message_is_as_it_was_read(files):
         "id": "2",
         "parent": "1",
         "speaker": "u2",
-        "role": "assistant",
+        "role": "moderator",
         "text": "Ann Lee: sent",
         "time": datetime(2024, 3, 1, 10, 1),
         "score": None,
@@ -54,6 +54,7 @@ def test_a_message_is_as_it_was_read(files):
         "addressee": None,
         "has_links": True,
         "mood": "glad",
+        "details": None,
         "names": [{"name": "Bob", "speaker": "u2"}],
     }
     assert (list(messages["kind"]), list(messages["score"])) == (["text", "text", "media", "text"], [3, None, 0, 5])
