@@ -156,6 +156,7 @@ class _Walk:
     def _object(self, around: Enclosing, depth: int) -> Iterator[_Found]:
         line, start, wraps = self.line, self.dropped + self.at, False
         fields: dict[str, Any] = {}
+        earlier: list[_Found] = []  # which are faulty records, if records by id follow them
         for _ in self._entries("}", depth):
             is_name = self._peek() == '"'
             key = self._value(depth + 1) if is_name else None
@@ -175,9 +176,12 @@ class _Walk:
                 is_record = isinstance(value, dict) and self.search.by_id and self.search.is_record(value)
                 if depth == 1 and self.search.by_id and (wraps or is_record):
                     wraps, self.start = True, None
-                    yield own_line, value, Enclosing(key, {})
+                    yield from [*earlier, (own_line, value, Enclosing(key, {}))]
+                    earlier = []
                 else:
                     fields[key] = value
+                    if self.search.by_id and isinstance(value, dict | RecordError):
+                        earlier.append((own_line, value, Enclosing(key, {})))
             if not wraps and self.dropped + self.at - start > RECORD_LIMIT:
                 raise too_large(self.file, line)
         if not wraps:
