@@ -4,19 +4,15 @@ import json
 
 import pytest
 
-from .corpora import FIXTURES, write
+from .corpora import FIXTURES
 
 RECIPES = {"glue": "glue", "xnli": "glue", "focus": "focus-gpt2", "personachat": "focus-bart", "dam-ids": "dam"}
-ALPACA = json.dumps(
-    [{"instruction": "Tea?", "input": "", "output": "Always."}, {"instruction": "Milk?", "output": "No."}]
-)
 
 
 @pytest.mark.parametrize("name", FIXTURES)
 def test_build_show_and_check(name, cli, tmp_path):
     case, recipe = FIXTURES[name], RECIPES.get(name, "addressee")
-    folder = tmp_path / "in"  # the fixture of conversations has no replies, and Alpaca has no tools
-    data = write(folder, {"alpaca.json": ALPACA}) if name == "conversations" else case.write(folder)
+    data = case.write(tmp_path / "in")
     given = [recipe, "--corpus", case.corpus, "--data", data]
     built = cli("build", *given, "-o", tmp_path / "out")
     assert built.status == 0, built.err

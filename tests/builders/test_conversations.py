@@ -102,7 +102,10 @@ def test_plain_lists(rows_of):
         {"dialog": ["a ", "b", "c"], "act": [1, 2, 3]},
         {"lines": [{"caller": who, "text": text} for who, text in zip("ABCC", "abcd", strict=True)]},
     )
-    assert (texts["speakers"], texts["messages"][:2]) == ([1, 2, 1], [said("assistant", "a", weight=0), said("user", "b")])
+    assert (texts["speakers"], texts["messages"][:2]) == (
+        [1, 2, 1],
+        [said("assistant", "a", weight=0), said("user", "b")],
+    )
     assert named["messages"] == [said("user", "Speaker 1: a\nSpeaker 2: b"), said("assistant", "c\nd")]
 
 
