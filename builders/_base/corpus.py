@@ -213,14 +213,11 @@ class Corpus(TableBuilder):
 
     def _starts_readably(self) -> bool:
         split = self._first_split
+        group = FileGroup(self._file_groups[split][0], split, self.config, Tally(), {})
         try:
-            next(
-                self._record_tables(FileGroup(self._file_groups[split][0], split, self.config, Tally(), {}), stop=1),
-                None,
-            )
+            return bool(next(self._record_tables(group, stop=1), None))
         except InputError as error:
             return isinstance(error, LineError)
-        return True
 
     def _first_file(self, split: str) -> str:
         return self._splits[split][0].name

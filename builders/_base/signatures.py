@@ -44,7 +44,7 @@ _SIGNS = {
     ("molweni",): r'"edus"\s*:',
     ("convokit",): r'"(conversation_id|root)"\s*:.*("reply-to"|"meta"\s*:.*"reply_to"|"reply_to"\s*:.*"meta")\s*:',
     ("reddit",): _JSON + r'"(link_id"\s*:\s*"t3_|selftext"\s*:)',
-    ("discord",): r'"guild"\s*:|\A"?AuthorID"?\W"?Author"?\W"?Date"?\W"?Content',
+    ("discord",): r'"guild"\s*:|"reference"\s*:\s*\{\s*"messageId"|\A"?AuthorID"?\W"?Author"?\W"?Date"?\W"?Content',
     ("telegram",): r'"(date_unixtime|text_entities)"\s*:|"from_id"\s*:\s*"(user|channel)\d',
     ("slack",): r'"ts"\s*:\s*"\d+\.\d+"',
     ("personachat",): r"""\A1 (your|partner's) persona:|"personality"\s*:\s*\[""",
@@ -62,7 +62,7 @@ _SIGNS = {
     ("glue/cola",): r"\A[a-z][\w-]*\t[01]\t[*?]*\t",
     ("ubuntu-v1", "douban", "ecommerce"): r"\A[01]\t.*\t",
     ("dailydialog",): r"\A\s*[^\s{\[][^\t\n]*__eou__(?![^\n]*__eot__)",
-    ("dam-ids",): r"\A\((l|\(?d)p\d+\n",
+    ("dam-ids",): rf"\A\((l|\(?d)p\d+\n|\A{BAD_BYTE}[\x02-\x05]",
 }
 
 
@@ -98,6 +98,8 @@ def _text_lookalikes(outline: Outline, file: File, renamer: Renamer) -> tuple[st
         return ("irc-disentanglement",) if is_annotated else ("irc",)
     if starts_with_header(outline.head):
         return ("whatsapp",)
+    if language := re.fullmatch(r"multinli\.train\.(\w\w)\.tsv", file.path.name):
+        return tuple(f"xnli/{language[1]}" for name in _by_signs(outline.head) if name == "xnli")
     headers = [set(map(plain_name, renamer.names(cells))) for cells in outline.headers]
     return _by_signs(outline.head) or next(filter(None, map(_by_names, headers)), ())
 
@@ -152,10 +154,8 @@ def lookalike_hint(file: File, encoding: str, corpus: str, columns: Sequence[str
     names = lookalikes(file, encoding, columns)
     if not names or corpus in names or corpus.partition("/")[0] in names:
         return ""
-    if names in (("messages",), ("conversations",)) and BAD_BYTE in (
-        head_of(file, encoding) or ""
-    ):  # the encoding is the likelier fault
-        return ""
+    if names in (("messages",), ("conversations",)) and BAD_BYTE in (head_of(file, encoding) or ""):
+        return ""  # the encoding is the likelier fault
     return f" The file looks like {' or '.join(names)}, not {corpus}: try --corpus {names[0]}."
 
 

@@ -1,6 +1,7 @@
 """Which corpus some files are, for a command or a call that names none."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -80,9 +81,8 @@ def _unknown(files: Sequence[File], encoding: str, columns: Sequence[str]) -> In
             f"{file.name} is of no format that turnloom knows: it starts with {first}. Save it as a table with the "
             "columns speaker and text, or name its corpus with --corpus. `turnloom list` has them all."
         )
-    if not outline.paths:
-        renamer.names(names)
-        renamer.check_found(file.name)
+    renamer.names([*names, *re.findall(r"\w+", " ".join(outline.paths))])
+    renamer.check_found(file.name)
     return InputError(
         f"{file.name} is of no format that turnloom knows. Its {'keys' if outline.paths else 'columns'} are "
         f"{listed(names) or 'none'}. Say what they hold: --columns speaker=NAME,text=NAME for a message in each row, "

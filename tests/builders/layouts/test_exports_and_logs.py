@@ -141,6 +141,7 @@ def test_what_whatsapp_wrote_is_no_speech(build, notice):
     said = [("Ida", Q), ("Ugo", A), ("Ida", "Well?"), ("Ugo", notice)]
     header = "[13/03/2024, 09:0{}:00] " if "\u200e" in notice else "13/03/2024, 09:0{} - "
     text = "".join(f"{header.format(at)}{who}: {words}\n" for at, (who, words) in enumerate(said))
+    text = text.replace("[13/03/2024, 09:03", "\u200e[13/03/2024, 09:03")  # as an iPhone marks an attachment
     assert build({"chat.txt": text}, "--assistant", "Ugo").targets == [A]
 
 

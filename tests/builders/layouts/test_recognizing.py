@@ -37,13 +37,13 @@ def test_a_fixture_is_read_as_its_corpus_or_refused_with_a_remedy_that_works(nam
     command = ["build", recipe, "--data", case.write(tmp_path / "in"), "-o", tmp_path / "out", *flags]
     done = cli(*command)
     if done.status and recipe == "chat" and name in ("glue", "xnli", "dam-ids"):  # which hold no dialogue as text
-        assert re.search("--corpus|utterances", done.err), done.err
+        assert re.search("utterances|reads", done.err), done.err
         return
     if done.status:
-        remedy = re.search(r"--corpus [\w/-]+", done.err)
+        remedy = re.search(r"as in (--corpus [\w/-]+)", done.err)
         assert remedy, done.err
         assert name in done.err
-        done = cli(*command, *shlex.split(remedy[0]))
+        done = cli(*command, *shlex.split(remedy[1]))
     assert done.status == 0, done.err
     found = json.loads((tmp_path / "out/manifest.json").read_text())["corpus"]["name"].partition("/")[0]
     assert found == name or {found, name} <= {"ubuntu-v1", "douban", "ecommerce"}  # which share one format
@@ -74,8 +74,7 @@ def damaged(text, draws):
 
 
 def fuzz(corpus, files, folder, seeds):
-    """How many of the damaged files gave rows."""
-    with_rows = 0
+    """Any other exception goes to the caller."""
     for seed in seeds:
         draws = random.Random(seed)
         name = draws.choice(list(files))
@@ -84,10 +83,10 @@ def fuzz(corpus, files, folder, seeds):
             corpus_of(files_at([str(folder)]), "utf-8")
         with contextlib.suppress(turnloom.TurnloomError):
             splits = turnloom.load_dataset(corpus, data_dir=folder, streaming=True)
-            with_rows += bool([row for rows in splits.values() for row in rows])
-    return with_rows
+            for row in (row for rows in splits.values() for row in rows):
+                assert len(row["utterances"]) == len(row["speakers"]) > 0, seed
 
 
 @pytest.mark.parametrize(("corpus", "files"), SEEDS.values(), ids=SEEDS)
 def test_damage_ends_in_rows_or_in_turnlooms_errors(corpus, files, tmp_path):
-    assert fuzz(corpus, files, tmp_path, range(12)) < 12
+    fuzz(corpus, files, tmp_path, range(12))
