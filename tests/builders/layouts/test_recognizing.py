@@ -36,14 +36,12 @@ def test_a_fixture_is_read_as_its_corpus_or_refused_with_a_remedy_that_works(nam
     flags = {"chat": ["--style", "messages"], "addressee": ["--tokenizer", toy]}.get(recipe, [])
     command = ["build", recipe, "--data", case.write(tmp_path / "in"), "-o", tmp_path / "out", *flags]
     done = cli(*command)
-    if done.status and recipe == "chat" and name in ("glue", "xnli", "dam-ids"):  # which hold no dialogue as text
-        assert re.search("utterances|reads", done.err), done.err
-        return
-    if done.status:
-        remedy = re.search(r"as in (--corpus [\w/-]+)", done.err)
-        assert remedy, done.err
-        assert name in done.err
+    if remedy := re.search(r"as in (--corpus [\w/-]+)", done.err):
+        assert (done.status, name in done.err) == (2, True)
         done = cli(*command, *shlex.split(remedy[1]))
+    if recipe == "chat" and name in ("glue", "xnli", "dam-ids"):  # which hold no dialogue as text
+        assert (done.status, "utterances" in done.err) == (2, True), done.err
+        return
     assert done.status == 0, done.err
     found = json.loads((tmp_path / "out/manifest.json").read_text())["corpus"]["name"].partition("/")[0]
     assert found == name or {found, name} <= {"ubuntu-v1", "douban", "ecommerce"}  # which share one format
