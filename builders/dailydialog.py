@@ -64,7 +64,8 @@ class DailyDialogBuilder(DialogueCorpus):
         for name, key in _LABELS.items():
             wanted = re.sub("^dialogues(_text)?", f"dialogues_{key}", reader.file.path.name)
             for own in (own for own in companions if own.file.path.name == wanted):
-                labels[name] = {own.line: found for found in own.lines(lambda line: as_ints(line.split(), "a label"))}
+                for found in own.lines(lambda line: as_ints(line.split(), "a label")):
+                    labels[name][own.line] = found
         for texts in reader.lines(_texts):
             yield from self._rows(reader, texts, {name: own.get(reader.line, []) for name, own in labels.items()})
 

@@ -51,10 +51,9 @@ class TopicalChatBuilder(DialogueCorpus):
 
     def _read_group(self, group: FileGroup) -> Iterator[Example]:
         reader, *companions = group.readers()
-        reading_sets, number = _reading_sets(reader, companions), 0
-        for row in self._parsed(reader, lambda fields: self._rows(reader, fields, reading_sets), _CONVERSATIONS):
-            yield {"id": str(number), "source": reader.source, **row}
-            number += 1
+        reading_sets = _reading_sets(reader, companions)
+        rows = self._parsed(reader, lambda fields: self._rows(reader, fields, reading_sets), _CONVERSATIONS)
+        return ({"id": str(number), "source": reader.source, **row} for number, row in enumerate(rows))
 
     def _rows(self, reader: Reader, fields: Fields, reading_sets: dict[str, Any]) -> Iterator[Example]:
         content = as_list(fields.need("content"), "content")
@@ -101,7 +100,8 @@ def _reading_sets(reader: Reader, companions: list[Reader]) -> dict[str, dict[st
     found: dict[str, dict[str, _Sections]] = {}
     for own in sets[-1:] if named else sets:
         records = own.records(objects_of(own, _READING_SETS), lambda record: _reading_set(record, leads, reader))
-        found |= {own.enclosing.key or "": agents for agents in records}
+        for agents in records:
+            found[own.enclosing.key or ""] = agents
     if not found:
         warn(reader, "there is no knowledge. For that, pass the folder that holds conversations and reading_sets.")
     return found

@@ -63,7 +63,8 @@ _META = {
         ),
         r"\S+ wasn't notified about this message because they're in quiet mode",
         *("you (?:added to|created) (?:a|the) collection: .*", r"(?:the )?(?:audio|video) (?:call|chat) ended"),
-        r"(?:{who}|\S*[_.\d]\S*) (?:started|joined|missed) (?:an?|the|your) (?:audio |video )?(?:call|chat)(?: from .{1,80})?",
+        r"(?:{who}|\S*[_.\d]\S*) (?:started|joined|missed) (?:an?|the|your) (?:audio |video )?(?:call|chat)"
+        r"(?: from .{1,80})?",
         r"{who} (?:left|joined|created) the (?:group|call)\.",
         r"{who} (?:added .{1,200} to|removed .{1,200} from) the group\.",
         r"{who} (?:named the group|changed the (?:group photo|group name|chat theme|theme|chat colors)).*\.",

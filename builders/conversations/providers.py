@@ -31,7 +31,7 @@ def text_of(value: Any, what: str) -> str:
 
 def tools_of(value: Any) -> list[Any]:
     """Each as OpenAI's chat completions have it."""
-    tools = []
+    tools: list[Any] = []
     for tool in tools_in(value):
         declared = field(tool, "function_declarations", default=None)
         tools += map(_with_lower_types, tools_in(declared)) if declared else [tool]

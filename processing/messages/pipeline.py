@@ -94,7 +94,7 @@ class Cutter:
                 return
 
     def _role_tables(self, messages: pa.Table, kept: list[str], shared: Counts, counts: Counts) -> Iterator[pa.Table]:
-        """A conversation with a model is training data as it stands, and stays as its JSON would. People's is a chat."""
+        """A conversation with a model stays as it would in JSON. One between people is cleaned like any chat."""
         options, roster, raw = self._options, Roster(messages), one_chunk(messages["text"])
         is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
         is_plain, roles = are_with_a_model(messages), one_chunk(messages["role"])

@@ -122,10 +122,9 @@ def _recognized(usual: str, files: dict[str, list[str]], options: dict[str, Any]
 def _can_read(corpus: str, files: dict[str, list[str]], options: dict[str, Any]) -> bool:
     """Whether a file starts with records of the corpus, as one does that a spreadsheet has saved again."""
     builder, variant = corpus_named(corpus)
-    known = {spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS)} - {
-        *step_options(builder.BUILDER_CONFIG_CLASS)
-    }
-    own = {name: value for name, value in options.items() if name in (*known, "cache_dir")} | {"on_error": "stop"}
+    config = builder.BUILDER_CONFIG_CLASS
+    known = {"cache_dir", *(spec.name for spec in options_of(config))}.difference(step_options(config))
+    own: dict[str, Any] = {name: value for name, value in options.items() if name in known} | {"on_error": "stop"}
     try:
         return builder(config_name=variant, data_files=files, streaming=True, **own)._starts_readably()
     except TurnloomError:

@@ -13,11 +13,8 @@ Q, A = "Is the oven hot?", "Not yet."
 
 
 def test_a_role_column_says_who_the_assistant_is(build):
-    built = build(
-        {
-            "a.csv": f"chat_id,role,content\n1,user,{Q}\n1,assistant,{A}\n1,user,Oh.\n2,system,Be brief.\n2,user,Now?\n2,assistant,Yes.\n"
-        }
-    )
+    second = "2,system,Be brief.\n2,user,Now?\n2,assistant,Yes.\n"
+    built = build({"a.csv": f"chat_id,role,content\n1,user,{Q}\n1,assistant,{A}\n1,user,Oh.\n{second}"})
     assert (built.prompts, built.targets) == ([[("user", Q)], [("system", "Be brief."), ("user", "Now?")]], [A, "Yes."])
 
 

@@ -39,7 +39,7 @@ def test_a_fixture_is_read_as_its_corpus_or_refused_with_a_remedy_that_works(nam
     if remedy := re.search(r"as in (--corpus [\w/-]+)", done.err):
         assert (done.status, name in done.err) == (2, True)
         done = cli(*command, *shlex.split(remedy[1]))
-    if recipe == "chat" and name in ("glue", "xnli", "dam-ids"):  # which hold no dialogue as text
+    if recipe == "chat" and name in ("glue", "xnli"):  # which hold no dialogue
         assert (done.status, "utterances" in done.err) == (2, True), done.err
         return
     assert done.status == 0, done.err
