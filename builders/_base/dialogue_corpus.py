@@ -64,10 +64,10 @@ class DialogueCorpus(Corpus):
         return (row for rows in found for row in rows)
 
     def _replies(
-        self, reader: Reader, turns: Sequence[Turn], system: Sequence[Message] = ()
+        self, reader: Reader, turns: Sequence[Turn], system: Sequence[Message] = (), default: Sequence[str] = ()
     ) -> Iterator[tuple[range, Example]]:
         """Each reply's row, with the places of its turns."""
-        responders = self._responders(reader, (speaker for speaker, _ in turns))
+        responders = self._responders(reader, (speaker for speaker, _ in turns), default)
         shared, has_rows = {"thread": thread_of([text for _, text in turns])}, False
         for places, row in reply_rows(turns, responders, system):
             has_rows = True

@@ -168,7 +168,7 @@ class Reader:
         Example:
             reader.count(changed("signatures removed"))
         """
-        self._tally.counts[key] += number
+        self._tally.counts.add(key, number)
 
 
 class FileGroup(NamedTuple):

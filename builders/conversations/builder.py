@@ -1,6 +1,6 @@
 """The corpus: its files, and the rows of a conversation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -64,7 +64,9 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
         for answer in conversation.answers or [[]]:
             items = [*conversation.items, *answer]
             speakers = [item["role"] for item in items]
-            if is_with_a_model(speakers) and not self._wants_another_speaker(reader, speakers):
+            if conversation.is_story:
+                rows += self._recorded_rows(reader, items, 0, speakers)
+            elif is_with_a_model(speakers) and not self._wants_another_speaker(reader, speakers):
                 rows += self._model_rows(reader, conversation, answer)
             else:
                 rows += self._recorded_rows(reader, items, len(conversation.items) if answer else 0)
@@ -89,15 +91,18 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
         thread = thread_of([text for _, text in rivals] if rivals else row["utterances"])
         return [row | {"rejected": rejected, "thread": thread}]
 
-    def _recorded_rows(self, reader: Reader, items: list[Item], context: int) -> list[Example]:
+    def _recorded_rows(
+        self, reader: Reader, items: list[Item], context: int, responders: Sequence[str] = ()
+    ) -> list[Example]:
         """The first `context` items get no rows."""
         pass_over(reader, (key for item in items for key in item if key not in ("role", "content")))
         messages = [without_parts({"role": item["role"], "content": item["content"]}) for item in items]
         speakers = [item["role"] for item in items]
-        is_prompt = model_role(speakers[0]) in SYSTEM_ROLES and speakers[0] not in responders_among(speakers[1:])
+        answering = responders or responders_among(speakers[1:])
+        is_prompt = model_role(speakers[0]) in SYSTEM_ROLES and speakers[0] not in answering
         system = [messages.pop(0) | {"role": "system"}] if is_prompt else []
         turns = [(message["role"], message["content"]) for message in messages]
-        ends = ((places[-1] + len(system), row) for places, row in self._replies(reader, turns, system))
+        ends = ((places[-1] + len(system), row) for places, row in self._replies(reader, turns, system, responders))
         return [row for end, row in ends if end >= context and not is_masked(items[end])]
 
     def _messages(self, items: list[Item]) -> list[Message]:

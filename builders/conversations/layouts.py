@@ -27,6 +27,7 @@ class Conversation(NamedTuple):
     tools: list[Any]
     label: int
     unread: list[str]
+    is_story: bool  # as in SODA, where Client, Agent and Model are characters like any other
 
 
 def conversation_of(record: Any) -> Conversation:
@@ -52,15 +53,16 @@ def conversation_of(record: Any) -> Conversation:
         raise RecordError("no turns", "the conversation has no turns")
     if system and model_role(items[0]["role"]) != "system":
         items = [{"role": "system", "content": text_of(system, "system")}, *items]
-    if (tag := fields.take("ktotag")) is not None and not answers:  # which judges the last reply alone
+    label = _label(fields)
+    if label is not None and not answers and model_role(items[-1]["role"]) != "user":  # it judges the last reply alone
         items, answers = items[:-1], [items[-1:]]
-    label = _label(fields) if tag is None else as_flag(tag, "kto_tag")
+    is_story = fields.get("narrative") is not None and "speakers" in fields.names
     tools = tools_of(fields.take("tools", "functions"))
     for key, value in fields.left.items():
         if plain_name(key) in _LABEL_KEYS and value:
             problem = f"{key} may say what the answer is, and cannot be read in this record"
             raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
-    return Conversation(items, answers, rejected, tools, label, list(fields.left))
+    return Conversation(items, answers, rejected, tools, 1 if label is None else label, list(fields.left), is_story)
 
 
 def is_conversation(record: dict[str, Any]) -> bool:
@@ -81,7 +83,8 @@ def _unwrapped(record: Any) -> Fields:
         raise RecordError("wrong type", f"expected an object with {WANTED}, found {shown(record)}")
     fields = Fields(record)
     for name in ("text", "body", "request", "params", "input"):
-        if isinstance(inner := parsed(fields.get(name)), dict) and is_conversation(inner):
+        inner = parsed(fields.get(name))
+        if isinstance(inner, dict) and (is_conversation(inner) or (name != "text" and "input" in inner)):
             fields.take(name)
             fields.add(inner)
     response = fields.get("response")
@@ -145,7 +148,8 @@ def _answers(fields: Fields, items: list[Item]) -> list[list[Item]]:
         if (said := fields.take("response", "completion", where=_is_text)) is not None:
             items.append({"role": items[-2]["role"] if len(items) > 1 else "2", "content": said})
         return []
-    if model_role(items[-1]["role"]) == "assistant" and not _are_objects(fields.get("completion", "output")):
+    goes_on = _are_objects(fields.get("completion", "output")) or isinstance(fields.get("response"), dict)
+    if model_role(items[-1]["role"]) == "assistant" and not goes_on:
         last = str(items[-1]["content"]).strip()
         for name in ("output", "completion", "response"):  # as a copy of the last reply, it adds nothing
             fields.take(name, where=lambda value: _is_text(value) and (value.strip() in last or last in value))
@@ -196,7 +200,7 @@ def _only_list(fields: Fields, record: Any) -> list[Item]:
     raise RecordError("missing field", f"a record needs {WANTED}, and this has {listed(record) or 'no key'}; {remedy}")
 
 
-def _label(fields: Fields) -> int:
+def _label(fields: Fields) -> int | None:
     """A list or a word is some other label, such as each turn's emotion or the topic."""
 
     def is_flag(value: Any) -> bool:
@@ -204,8 +208,10 @@ def _label(fields: Fields) -> int:
             return value.strip().lower() in ("true", "false") or value[:1].isdigit()
         return not isinstance(value, list | dict)
 
+    if (tag := fields.take("ktotag")) is not None:
+        return as_flag(tag, "kto_tag")
     value = fields.take("label", where=is_flag)
-    return 1 if value is None else as_flag(value)
+    return None if value is None else as_flag(value)
 
 
 def _is_text(value: Any) -> bool:

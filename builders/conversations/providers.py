@@ -8,6 +8,10 @@ from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.values import as_list, as_text, field, shown
 from turnloom.errors import RecordError
 
+# What an API says about its response, beside the message.
+_ENVELOPE = {"type", "id", "status", "model", "usage", "container", "context_management"}
+_ENVELOPE |= {"stop_reason", "stop_sequence", "stop_details"}
+
 
 def plain_items(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """One turn of theirs may be several of ours."""
@@ -19,7 +23,7 @@ def plain_items(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
     elif isinstance(parts := item.get("content"), list) and any(map(_is_result, parts)):
         yield from _apart_from_results(item.get("role"), parts, item)
     else:
-        yield {key: item[key] for key in item if key not in ("type", "id", "status")} if kind == "message" else item
+        yield {key: item[key] for key in item if key not in _ENVELOPE} if kind == "message" else item
 
 
 def text_of(value: Any, what: str) -> str:

@@ -48,7 +48,8 @@ def talks_of(
         row = plain[at]
         by_row[row].append(talk._replace(system=systems[row]) if systems[row] else talk)
     for at, turns, passages in _grounded(batch.take(grounded), options.knowledge) if len(grounded) else ():
-        by_row[grounded[at]].append(_talk(turns)._replace(system=systems[grounded[at]], knowledge=passages))
+        talk = _talk(turns, is_history=True)
+        by_row[grounded[at]].append(talk._replace(system=systems[grounded[at]], knowledge=passages))
     for at, talk in enumerate(_with_roles(batch.take(with_roles))) if len(with_roles) else ():
         by_row[with_roles[at]].append(_with_prompt(talk, systems[with_roles[at]]))
     for row in np.flatnonzero(is_false):
@@ -74,12 +75,13 @@ def _systems(batch: pa.Table, prompt: str) -> list[list[str]]:
     ]
 
 
-def _talk(turns: list[tuple[str, str]], notes: Sequence[str] = ()) -> Talk:
+def _talk(turns: list[tuple[str, str]], notes: Sequence[str] = (), is_history: bool = False) -> Talk:
     if not turns or turns[-1][1] in ("", NO_TEXT):
         return Talk((), (), fault=NO_REPLY)
     said = [turn for turn in turns if turn[1]]
     questions = [at for at, turn in enumerate(said) if turn[0] == "user"]
-    notes = [*notes, EMPTY_LEFT_OUT] if len(said) < len(turns) else notes
+    # A history in which the responder opens starts with an empty text, which stands for no turn.
+    notes = [*notes, EMPTY_LEFT_OUT] if not all(text for _, text in turns[is_history:]) else notes
     return Talk(said, questions, fault="" if questions else NO_QUESTION, notes=notes)
 
 

@@ -51,6 +51,8 @@ ONE_ANSWER = {
     "Gemini": {"contents": [parts("user", Q), parts("model", A)]},
     "Gemini's log": {"contents": [parts("user", Q)], "candidates": [{"content": parts("model", A)}]},
     "batch": {"request": {"messages": [ASK]}, "response": {"body": {"choices": [{"message": REPLY}]}}},
+    "Responses' log": {"request": {"input": Q}, "response": {"output": [{"type": "message", "id": "m", **REPLY}]}},
+    "Anthropic's log": {"request": {"messages": [ASK]}, "response": {"type": "message", "usage": {"n": 1}, **REPLY}},
     "a key called data": {"messages": [ASK, REPLY], "data": []},
 }
 AFTER_HISTORY = {
@@ -62,6 +64,7 @@ AFTER_HISTORY = {
     "choices": {"messages": [*EARLIER, ASK], "choices": [{"message": REPLY}]},
     "completion": {"prompt": [*EARLIER, ASK], "completion": [REPLY]},
     "kto_tag": {"messages": [*EARLIER, ASK, REPLY], "kto_tag": True},
+    "KTO's label": {"messages": [*EARLIER, ASK, REPLY], "label": True},
     "Responses": {
         "input": [*EARLIER, ASK],
         "output": [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": A}]}],
@@ -128,7 +131,7 @@ WITH_A_CALL = {
 @pytest.mark.parametrize("record", ONE_ANSWER.values(), ids=ONE_ANSWER)
 def test_the_answer_is_the_only_target(build, record):
     built = build({"a.jsonl": json_lines(record, record)})
-    assert (built.prompts, built.targets) == ([[("user", Q)]] * 2, [A] * 2)
+    assert (built.prompts, [row["completion"] for row in built.rows]) == ([[("user", Q)]] * 2, [[REPLY]] * 2)
 
 
 @pytest.mark.parametrize("record", AFTER_HISTORY.values(), ids=AFTER_HISTORY)
@@ -147,6 +150,11 @@ def test_a_call_its_result_and_its_schema(build, record):
     assert built.prompts[-1] == [("system", "Be brief."), ("user", Q), ("assistant", ""), ("tool", "cold")]
     assert row["prompt"][2]["tool_calls"][0]["function"] == {"name": "probe", "arguments": ARGUMENTS}
     assert (row["tools"], built.targets[-1]) == ([TOOL], A)
+
+
+def test_a_response_that_goes_on_from_a_prefill_is_read(build):
+    record = {"request": {"messages": [ASK, said("assistant", "Not")]}, "response": said("assistant", " yet.")}
+    assert "yet." in build({"a.jsonl": json_lines(record)}).targets[0]
 
 
 def test_arguments_that_are_null_are_empty(build):
@@ -196,6 +204,11 @@ def test_three_people_stay_apart_and_each_reply_is_an_example(build, tmp_path, f
     assert build(files).targets == ["Yes.", "Me too.", "Good."]
     last = read("conversations", tmp_path / "in")[-1]
     assert (last["speakers"], last["addressees"]) == ([1, 2, 3, 1], [-1] * 4)
+
+
+def test_the_people_in_a_story_have_no_roles(build):
+    record = {"narrative": "At a shoot.", "speakers": ["Ida", "Client", "Model"], "dialogue": ["Go?", "Yes.", "Wait."]}
+    assert build({"a.jsonl": json_lines(record)}).targets == ["Yes.", "Wait."]
 
 
 def test_assistant_chooses_the_speaker(build):
