@@ -34,6 +34,7 @@ def conversation_of(record: Any) -> Conversation:
     fields = _unwrapped({"messages": record} if isinstance(record, list) else record)
     if any(fields.get(key) for key in ("images", "image", "audios", "audio", "videos", "video")):
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
+    is_story = fields.names >= {"narrative", "speakers"}
     system, rejected, answers = fields.take(*_SYSTEM), list[Item](), list[list[Item]]()
     if (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
         items, answer, rejected = _preference(fields, chosen)
@@ -56,7 +57,6 @@ def conversation_of(record: Any) -> Conversation:
     label = _label(fields)
     if label is not None and not answers and model_role(items[-1]["role"]) != "user":  # it judges the last reply alone
         items, answers = items[:-1], [items[-1:]]
-    is_story = fields.get("narrative") is not None and "speakers" in fields.names
     tools = tools_of(fields.take("tools", "functions"))
     for key, value in fields.left.items():
         if plain_name(key) in _LABEL_KEYS and value:
