@@ -59,17 +59,13 @@ def _from_chatgpt(fields: Fields, reader: Reader) -> Iterator[tuple[str, str]]:
     for id in _branch(parents, fields.take("currentnode"), reader):
         if not (message := field(nodes[id], "message", default=None)):
             continue
-        role, content = field(field(message, "author"), "role"), field(message, "content", default=None) or {}
-        is_hidden = field(
-            field(message, "metadata", default=None) or {}, "is_visually_hidden_from_conversation", default=0
-        )
+        role = model_role(as_text(field(field(message, "author"), "role"), "role"))
+        content = field(message, "content", default=None) or {}
+        metadata = field(message, "metadata", default=None) or {}
+        is_hidden = field(metadata, "is_visually_hidden_from_conversation", default=False)
         is_text = field(content, "content_type", default=None) in ("text", "multimodal_text")
-        if (
-            is_hidden
-            or not is_text
-            or role not in ("user", "assistant")
-            or message.get("recipient") not in (None, "all")
-        ):
+        is_said = role in ("user", "assistant") and message.get("recipient") in (None, "all")
+        if is_hidden or not (is_text and is_said):
             reader.count(counted("hidden messages and tools' steps passed over"))
             continue
         parts = as_list(field(content, "parts", default=None) or [], "parts")
@@ -77,7 +73,7 @@ def _from_chatgpt(fields: Fields, reader: Reader) -> Iterator[tuple[str, str]]:
         said = "\n".join(as_text(text, "a part") for text in texts if text)
         has_attachment = any(isinstance(part, dict) and "image" in str(part.get("content_type")) for part in parts)
         reader.count(_ATTACHMENTS, has_attachment)
-        yield role, (_CITATION.sub("", said) if role == "assistant" else said) or NO_TEXT * has_attachment
+        yield str(role), (_CITATION.sub("", said) if role == "assistant" else said) or NO_TEXT * has_attachment
 
 
 def _from_claude(fields: Fields, reader: Reader) -> Iterator[tuple[str, str]]:

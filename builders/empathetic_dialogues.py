@@ -16,7 +16,7 @@ from turnloom.builders._readers.values import as_int, as_text, field
 
 __all__ = ["EmpatheticDialoguesBuilder"]
 
-_NAMES = ("conv_id", "utterance_idx", "context", "prompt", "utterance")
+_NAMES = ("conv_id", "utterance_idx", "speaker_idx", "context", "prompt", "utterance")
 _LAYOUT = Layout({name: [name] for name in _NAMES}, has_unnamed_cells=True)  # false responses follow the last column
 _SPEAKERS = ("listener", "speaker")  # the one who tells of a situation has the odd turns
 
@@ -51,7 +51,7 @@ class EmpatheticDialoguesBuilder(DialogueCorpus):
             return reader.json(lambda record: _turn([field(record, name) for name in _NAMES], reader))
         # As published, the file spells its commas out and quotes nothing.
         head = head_of(reader.file, reader.encoding) or ""
-        is_bare = head.lstrip().startswith("conv_id,") and "_comma_" in head
+        is_bare = head.lstrip().startswith("conv_id,u") and "_comma_" in head
 
         def parse(row: TableRow) -> _Turn:
             return _turn([_unquoted(row.cell(name)) if is_bare else row.cell(name) for name in _NAMES], reader)
@@ -66,6 +66,7 @@ def _unquoted(cell: str) -> str:
 
 
 def _turn(values: list[Any], reader: Reader) -> _Turn:
-    id, number, *texts = values
+    id, number, speaker, *texts = values
+    as_int(speaker, "speaker_idx")  # which shows that no comma has shifted the cells
     emotion, situation, text = (as_text(own, "a text").replace("_comma_", ",") for own in texts)
     return _Turn(as_text(id, "conv_id"), as_int(number, "utterance_idx"), emotion, situation, text, reader.source)

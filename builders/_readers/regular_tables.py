@@ -24,7 +24,9 @@ def regular_table(file: File, encoding: str, layout: Layout, quoting: Quoting) -
         return None
     dialect, is_quoted, _ = how_saved(file, encoding, head_lines(numbered_lines(file, encoding)), layout, quoting)
     header, body = cells_of(dialect.header or "", dialect.delimiter), _body(file)
-    if dialect.first_line != 2 or not body or (is_quoted and not _is_well_quoted(body, dialect.delimiter)):
+    if dialect.first_line != 2 or dialect.is_spaced or not body:
+        return None
+    if is_quoted and not _is_well_quoted(body, dialect.delimiter):
         return None
     names = list(map(str, range(len(header))))
     try:

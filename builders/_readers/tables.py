@@ -70,6 +70,13 @@ class _Dialect(NamedTuple):
     first_line: int
     header: str | None
 
+    @property
+    def is_spaced(self) -> bool:
+        """Whether a space follows each separator, as in a table that was typed."""
+        return self.header is not None and 0 < self.header.count(self.delimiter) == self.header.count(
+            self.delimiter + " "
+        )
+
 
 def table_rows(
     file: File, encoding: str, layout: Layout, quoting: Quoting
@@ -92,7 +99,7 @@ def _text_rows(
         dialect, quoted, padded = how_saved(file, encoding, head, layout, quoting)
         lines = itertools.chain((line for line in head if line[0] >= dialect.first_line), lines)
     header = cells_of(dialect.header, dialect.delimiter) if dialect.header else None
-    yield from _checked(_split(file, lines, dialect.delimiter, quoted), header, dialect, layout, encoding, padded)
+    yield from _checked(_split(file, lines, dialect, quoted), header, dialect, layout, encoding, padded)
 
 
 def _sheet_rows(file: File, layout: Layout) -> Iterator[tuple[int, TableRow | RecordError]]:
@@ -291,11 +298,11 @@ def _is_padded(lines: list[str], delimiter: str) -> bool:
 
 
 def _split(
-    file: File, lines: Iterable[Line], delimiter: str, quoted: bool
+    file: File, lines: Iterable[Line], dialect: _Dialect, quoted: bool
 ) -> Iterator[tuple[int, list[str] | RecordError]]:
     if not quoted:
         for number, line in lines:
-            yield number, line.split(delimiter)
+            yield number, line.split(dialect.delimiter)
         return
     held: list[int] = []  # the lines of the record being read
     size = 0
@@ -309,7 +316,7 @@ def _split(
                 raise too_large(file, held[0])
             yield line.replace("\r", "\udc81") + "\n"  # csv would take a stray CR for the end of the record
 
-    records = csv.reader(feed(), delimiter=delimiter, strict=True)
+    records = csv.reader(feed(), delimiter=dialect.delimiter, skipinitialspace=dialect.is_spaced, strict=True)
     while True:
         try:
             cells = [cell.replace("\udc81", "\r") for cell in next(records)]

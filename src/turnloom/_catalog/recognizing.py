@@ -13,12 +13,13 @@ from turnloom._io.text import BAD_BYTE, undecodable
 from turnloom.builders import _CORPORA
 from turnloom.builders._base.outlines import outline_of
 from turnloom.builders._base.signatures import lookalikes
+from turnloom.builders._readers.json_records import JSON_START
 from turnloom.builders._readers.renaming import Renamer
 from turnloom.builders._readers.values import listed, shown
 from turnloom.errors import InputError
 
 _SUFFIXES = {""} | {Path(f"a{suffix}").suffix for builder in _CORPORA.values() for suffix in builder.suffixes}
-_MOST_FILES = 200
+_MOST_FILES, _TITLE_LINES = 200, 5
 _ANY_TABLE = {("messages",), ("conversations",)}
 
 
@@ -74,12 +75,14 @@ def _unknown(files: Sequence[File], encoding: str, columns: Sequence[str]) -> In
     if BAD_BYTE in outline.head:
         line = outline.head.count("\n", 0, outline.head.index(BAD_BYTE)) + 1
         return InputError(f"{file.name}, line {line}: {undecodable(encoding)}.")
+    first, *lines = outline.head.strip().splitlines()[:_TITLE_LINES] or [""]
+    if not outline.paths and any(map(JSON_START.match, lines)):
+        return InputError(f"{file.name}, line 1: {shown(first)} is not JSON. Remove what stands around the JSON.")
     names = max(outline.headers, key=lambda cells: sum(0 < len(cell) < 40 for cell in cells), default=[])
     if len(names) < 2 and not outline.paths:
-        first = shown(outline.head.strip().partition("\n")[0])
         return InputError(
-            f"{file.name} is of no format that turnloom knows: it starts with {first}. Save it as a table with the "
-            "columns speaker and text, or name its corpus with --corpus. `turnloom list` has them all."
+            f"{file.name} is of no format that turnloom knows: it starts with {shown(first)}. Save it as a table with "
+            "the columns speaker and text, or name its corpus with --corpus. `turnloom list` has them all."
         )
     renamer.names([*names, *re.findall(r"\w+", " ".join(outline.paths))])
     renamer.check_found(file.name)

@@ -67,6 +67,14 @@ def test_unknown_columns_of_messages_are_mapped(build):
     assert build(files, "--columns", "speaker=talker,text=words").targets == [A]
 
 
+@pytest.mark.parametrize(
+    "table", [f'question, answer\n{Q}, "No, not yet."\n', f'role, content\nuser, {Q}\nassistant, "No, not yet."\n']
+)
+def test_a_space_after_each_comma_is_no_part_of_a_text(build, table):
+    built = build({"a.csv": table})
+    assert (built.prompts, built.targets) == ([[("user", Q)]], ["No, not yet."])
+
+
 def test_keep_names_leaves_a_tables_names_in(build):
     files = {"a.csv": "speaker,text\nIda Berg,Who is there?\nUgo,It is not Ida Berg.\n"}
     assert (build(files).targets, build(files, "--keep-names").targets) == (
@@ -173,7 +181,7 @@ def test_chatgpts_export_is_read_along_its_current_branch(build):
             "message": {"author": {"role": role}, "content": {"content_type": "text", "parts": [text]}},
         }
 
-    nodes = {"r": {"parent": None, "message": None}, "q": node("r", "user", f"{Q} ida@example.org")}
+    nodes = {"r": {"parent": None, "message": None}, "q": node("r", "User", f"{Q} ida@example.org")}
     nodes |= {"a": node("q", "assistant", A), "b": node("q", "assistant", "No idea.")}
     built = build({"conversations.json": json.dumps([{"title": "Oven", "mapping": nodes, "current_node": "a"}])})
     assert (built.prompts, built.targets) == ([[("user", f"{Q} [email]")]], [A])
@@ -190,6 +198,7 @@ def test_claudes_export_is_read_along_its_last_branch(build):
     [
         ({"messages.html": '<!DOCTYPE html>\n<html><title>Exported Data</title><div class="history">'}, "JSON"),
         ({"chat.db": b"SQLite format 3\0" + bytes(99)}, "iMessage"),
+        ({"a.jsonl": '```json\n{"question": "a", "answer": "b"}\n```\n'}, "Remove what stands around the JSON"),
         ({"notes.txt": "Buy flour\nand salt\n"}, "no format that turnloom knows"),
     ],
 )
