@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import flags, mapped, text_lengths, with_columns
+from turnloom._core.arrow import flags, text_lengths, with_columns
 from turnloom._core.counts import Counts, counted, truncated
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.tables import CUT, FORWARDED, OBJECTS
 from turnloom.errors import InputError
-from turnloom.processing.conversations import role_names
 from turnloom.processing.conversations.dedupe import Repeats
 from turnloom.processing.messages.clean import clean, clean_sources, with_names
 from turnloom.processing.messages.cut import Cut
@@ -21,7 +20,7 @@ from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
 from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.responses import Assistants, join_bursts, objections
-from turnloom.processing.messages.roles import RoleCut, are_with_a_model, names_an_assistant
+from turnloom.processing.messages.roles import RoleCut, are_roles, are_with_a_model, is_published, names_an_assistant
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
 
@@ -94,29 +93,10 @@ class Cutter:
                 return
 
     def _role_tables(self, messages: pa.Table, kept: list[str], shared: Counts, counts: Counts) -> Iterator[pa.Table]:
-        """A conversation with a model stays as it would in JSON. One between people is cleaned like any chat."""
-        options, roster, raw = self._options, Roster(messages), one_chunk(messages["text"])
+        options, roster = self._options, Roster(messages)
         is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
-        is_plain, roles = are_with_a_model(messages), one_chunk(messages["role"])
-        asked = redact_texts(raw.filter(is_plain), options.redacted_kinds(False), options.phone_regions, shared)
-        texts = pc.replace_with_mask(raw, is_plain, asked)
-        if not is_plain.all():
-            # Words such as agent and customer are nobody's name.
-            is_role = flags(
-                mapped(messages["speaker"], lambda name: bool(name) and role_names.is_role(name), pa.bool_())
-            )
-            people = with_columns(
-                messages,
-                speaker=pc.if_else(is_role, None, messages["speaker"]),
-                names=pc.if_else(is_role, None, messages["names"]),
-                text=pc.if_else(is_plain, "", raw),
-            )
-            cleaned = self._redact(self._cleaned(people, Roster(people), shared), shared)
-            texts, messages = (
-                pc.if_else(is_plain, texts, cleaned["text"]),
-                with_columns(messages, source=cleaned["source"]),
-            )
-        messages = with_columns(messages, text=one_chunk(texts), raw_text=raw, role=roles, is_assistant=is_assistant)
+        messages = with_columns(messages, raw_text=one_chunk(messages["text"]), is_assistant=is_assistant)
+        messages = self._with_role_texts(messages, shared)
         messages = with_columns(messages, objection=objections(messages, roster, np.ones(len(messages), bool), options))
         columns = datasets.Features(CUT | {"messages": OBJECTS}).arrow_schema
         schema = pa.schema([*columns, *(pa.field(name, pa.list_(messages[name].type)) for name in kept)])
@@ -128,6 +108,24 @@ class Cutter:
             yield rows[: self._left]
             if self.is_full:
                 return
+
+    def _with_role_texts(self, messages: pa.Table, counts: Counts) -> pa.Table:
+        """A conversation with a model is only redacted, since an @ there is mostly code. People's is cleaned too."""
+        is_plain, raw = are_with_a_model(messages), one_chunk(messages["text"])
+        kinds = self._options.redacted_kinds(self._is_private and not is_published(messages["role"]))
+
+        def redacted(texts: pa.Array) -> pa.Array:
+            return redact_texts(texts, kinds, self._options.phone_regions, counts)
+
+        texts, sources = pc.replace_with_mask(raw, is_plain, redacted(raw.filter(is_plain))), messages["source"]
+        if not is_plain.all():
+            is_role = are_roles(messages["speaker"])  # words such as agent and customer are nobody's name
+            nameless = {name: pc.if_else(is_role, None, messages[name]) for name in ("speaker", "names")}
+            people = with_columns(messages, text=pc.if_else(is_plain, "", raw), **nameless)
+            people = self._redact(self._cleaned(people, Roster(people), counts), counts)
+            texts, sources = pc.if_else(is_plain, texts, people["text"]), people["source"]
+        details = redacted(one_chunk(messages["details"]).cast(pa.string()).cast(pa.json_())).storage
+        return with_columns(messages, text=one_chunk(texts), source=sources, details=details)
 
     def _cleaned(self, messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
         if "mentions" not in messages.column_names:  # or `turnloom.clean` has run

@@ -28,8 +28,16 @@ _ROWS_AT_ONCE = 1024
 
 def roles_in(speakers: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The speakers, if they are roles, or else nulls. One member of a group who is called Bot changes nothing."""
-    is_role = flags(mapped(speakers, lambda name: bool(name) and role_names.is_role(name), pa.bool_()))
-    return one_chunk(speakers) if 3 * is_role.sum() >= len(speakers) else pa.nulls(len(speakers), STRING)
+    return one_chunk(speakers) if 3 * are_roles(speakers).sum() >= len(speakers) else pa.nulls(len(speakers), STRING)
+
+
+def are_roles(speakers: pa.Array | pa.ChunkedArray) -> Array:
+    return flags(mapped(speakers, lambda name: bool(name) and role_names.is_role(name), pa.bool_()))
+
+
+def is_published(roles: pa.Array | pa.ChunkedArray) -> bool:
+    """Only OpenAssistant calls its users prompters."""
+    return "prompter" in pc.unique(roles).to_pylist()
 
 
 def names_an_assistant(roles: pa.Array | pa.ChunkedArray) -> bool:

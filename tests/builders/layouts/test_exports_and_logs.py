@@ -24,6 +24,17 @@ def test_named_people_with_roles_lose_their_names_and_addresses(build):
     assert (built.prompts, built.targets) == ([[("user", "I am [email]")]], ["Thanks @user"])
 
 
+@pytest.mark.parametrize(("role", "address"), [("user", "[email]"), ("prompter", "ida@example.org")])
+def test_a_log_of_a_model_is_redacted_unless_it_is_published(build, role, address):
+    call = {"function": {"name": "mail", "arguments": {"to": "ida@example.org"}}}
+    asked = {"chat_id": 1, "role": role, "content": "Send @property to ida@example.org"}
+    built = build(
+        {"a.jsonl": json_lines(asked, {"chat_id": 1, "role": "assistant", "content": "", "tool_calls": [call]})}
+    )
+    assert built.prompts == [[("user", f"Send @property to {address}")]]
+    assert built.rows[0]["completion"][0]["tool_calls"][0]["function"]["arguments"] == {"to": address}
+
+
 def node(id, parent, role, text, **more):
     return {"message_id": id, "parent_id": parent, "user_id": f"{role[0]}1", "role": role, "text": text, **more}
 
