@@ -18,7 +18,8 @@ from turnloom._cache.leases import hold
 from turnloom._cache.provenance import Provenance, TracedInfo
 from turnloom._cache.reports import Reports
 from turnloom._core.counts import Counts
-from turnloom._core.json_columns import stored_schema
+from turnloom._core.hashing import digest
+from turnloom._core.json_columns import empty_table
 from turnloom._core.threads import Workers, thread_count
 from turnloom._io.finding import split_order
 from turnloom._io.permissions import restrict
@@ -100,9 +101,8 @@ class TableBuilder(datasets.GeneratorBasedBuilder):  # type: ignore[misc]
     def _as_dataset(self, split: Any = "train", in_memory: bool = False) -> datasets.Dataset:
         self._trace(split, self._cached_reports)
         if str(split) in self.info.splits and not self.info.splits[str(split)].num_examples:
-            schema = self.info.features.arrow_schema
-            empty = stored_schema(schema).empty_table().cast(schema)  # which `datasets` refuses to read from its cache
-            return datasets.Dataset(empty, info=self.info, split=split)
+            empty = empty_table(self.info.features.arrow_schema)  # which `datasets` refuses to read from its cache
+            return datasets.Dataset(empty, info=self.info, split=split, fingerprint=digest(self.hash, str(split)))
         return super()._as_dataset(split, in_memory)
 
     def as_streaming_dataset(self, split: Any = None, base_path: str | None = None) -> Any:

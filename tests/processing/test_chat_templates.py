@@ -125,9 +125,15 @@ def test_the_manual_counts_the_templates_of_its_version():
 )
 def test_known_labels(name, kind, options, label, count):
     tokenizer = tokenizer_for(source_of(name))
-    [row] = encoded(tokenizer, [ROWS[kind]], template_option=options)
+    [row] = encoded(tokenizer, [ROWS[kind]], template_option=options, train_on="last")
     assert replies(tokenizer, row) == [label]
     assert [count in key for key, flag in row.items() if flag and key.startswith("changed")] == [True] * bool(count)
+
+
+@pytest.mark.parametrize(("kind", "labelled"), [("plain", 2), ("think tags", 1)])
+def test_by_default_every_reply_is_labelled_unless_it_has_lost_its_reasoning(kind, labelled):
+    tokenizer = tokenizer_for(source_of("qwen3"))
+    assert len(replies(tokenizer, encoded(tokenizer, [ROWS[kind]])[0])) == labelled
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,11 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(stored_type(field.type)) for field in schema], schema.metadata)
 
 
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """A dataset of it must be given a fingerprint, since `datasets` cannot hash an empty column of JSON."""
+    return stored_schema(schema).empty_table().cast(schema)
+
+
 def decoded(value: Any, kind: pa.DataType) -> Any:
     """What `to_pylist` gives for one value of this type, with the JSON in it read exactly."""
     if value is None:

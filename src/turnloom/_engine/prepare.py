@@ -14,6 +14,7 @@ import pyarrow as pa
 from turnloom._cache.damage import keep_if, stream_rows
 from turnloom._cache.leases import hold
 from turnloom._core.columns import features_of
+from turnloom._core.json_columns import empty_table
 from turnloom._core.options import check_count
 from turnloom._core.recipe import Recipe
 from turnloom._core.threads import processes
@@ -65,7 +66,7 @@ def _cached(sources: SplitSources, num_proc: int | None) -> datasets.Dataset:
         warn_of(counts, split)
     features, name, key = features_of(rows.columns), datasets.NamedSplit(sources.first.name), sources.key
     if not len(rows):
-        return datasets.Dataset(features.arrow_schema.empty_table(), split=name)
+        return datasets.Dataset(empty_table(features.arrow_schema), split=name, fingerprint=key)
     positions = datasets.Dataset(pa.table({"position": np.arange(len(rows))}), split=name, fingerprint=key)
     folder = sources.cache / "prepared"
     hold(sources.cache, folder / f"{key}.arrow")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import turnloom
 from chat_templates import said
 
 from ..corpora import json_lines, read, write
@@ -240,3 +241,11 @@ def test_unknown_names_are_listed_with_the_option_that_maps_them(build, name):
 def test_a_run_that_would_skip_most_of_a_file_stops(build):
     files = {"a.jsonl": json_lines({"messages": [ASK, REPLY]}, *[{"messages": [{"role": "user"}]}] * 20)}
     assert "most of the file would be skipped" in build(files, "--on-error", "skip", status=1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dedupe"]])
+def test_a_split_with_no_replies_is_empty(build, flags, tmp_path):
+    built = build({"train.jsonl": json_lines([ASK, REPLY]), "test.jsonl": json_lines({"messages": [ASK]})}, *flags)
+    assert (built.targets, "test.jsonl gave no rows" in built.err) == ([A], True)
+    talks = turnloom.load_dataset("conversations", data_dir=tmp_path / "in")
+    assert turnloom.prepare(talks, turnloom.Chat(style="prompt-completion")).num_rows == {"train": 1, "test": 0}
