@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import turnloom
@@ -156,6 +158,21 @@ def test_a_call_its_result_and_its_schema(build, record):
 def test_a_response_that_goes_on_from_a_prefill_is_read(build):
     record = {"request": {"messages": [ASK, said("assistant", "Not")]}, "response": said("assistant", " yet.")}
     assert "yet." in build({"a.jsonl": json_lines(record)}).targets[0]
+
+
+def test_parquet_does_not_lend_one_call_the_arguments_of_another(build, tmp_path):
+    calls = [{"name": "probe", "arguments": ARGUMENTS}, {"name": "heat", "arguments": {"degrees": 200}}]
+    records = [{"messages": [ASK, said("assistant", "", tool_calls=[{"function": call}])]} for call in calls]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
+    built = build({"a.parquet": (tmp_path / "a.parquet").read_bytes()})
+    assert [row["completion"][0]["tool_calls"][0]["function"] for row in built.rows] == calls
+
+
+@pytest.mark.parametrize("result", [[], [{"sender": "oven", "degrees": 0.3}], {"text": "cold", "type": "reading"}])
+def test_a_tools_result_keeps_every_value(build, result):
+    call = said("assistant", "", tool_calls=[{"function": {"name": "probe", "arguments": ARGUMENTS}}])
+    built = build({"a.jsonl": json_lines({"messages": [ASK, call, said("tool", result), REPLY]})})
+    assert json.loads(built.prompts[-1][-1][1]) == result
 
 
 def test_arguments_that_are_null_are_empty(build):

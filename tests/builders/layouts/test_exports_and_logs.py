@@ -147,6 +147,7 @@ def test_a_slack_channel_with_test_in_its_name_is_no_split(build):
     "notice",
     [
         "Pesan ini dihapus",
+        "यह मैसेज डिलीट कर दिया गया है।",
         "EVENT: Bake day\nEvent Start time: 1710000000000",
         "<View once voice message omitted>",
         "DOC-20240313-WA0002. (file attached)\nRecipes.pdf",
