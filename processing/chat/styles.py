@@ -22,7 +22,9 @@ def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], lis
             role, last = message["role"], prompt[-1] if prompt else {"role": "system"}
             if role == "assistant" and last["role"] in SYSTEM_ROLES:
                 continue
-            if role == last["role"] and prompt and role != "tool" and is_only_text(message) and is_only_text(last):
+            is_prefill = message is shown[at] and last.get("weight") == 0  # which TRL continues, and does not train on
+            are_texts = is_only_text(message) and is_only_text(last)
+            if role == last["role"] and prompt and role != "tool" and are_texts and not is_prefill:
                 prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}
             else:
                 prompt.append(message)

@@ -157,7 +157,8 @@ def test_a_call_its_result_and_its_schema(build, record):
 
 def test_a_response_that_goes_on_from_a_prefill_is_read(build):
     record = {"request": {"messages": [ASK, said("assistant", "Not")]}, "response": said("assistant", " yet.")}
-    assert "yet." in build({"a.jsonl": json_lines(record)}).targets[0]
+    built = build({"a.jsonl": json_lines(record)})
+    assert (built.prompts, built.targets) == ([[("user", Q), ("assistant", "Not")]], [" yet."])
 
 
 def test_parquet_does_not_lend_one_call_the_arguments_of_another(build, tmp_path):
