@@ -9,9 +9,10 @@ import datasets
 from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import REPLIES, DialogueCorpus
 from turnloom.builders._base.signatures import head_of
+from turnloom.builders._readers.dialects import Layout
 from turnloom.builders._readers.json_records import is_json
 from turnloom.builders._readers.reader import Reader, rows_of, unit_of
-from turnloom.builders._readers.tables import Layout, TableRow
+from turnloom.builders._readers.tables import TableRow
 from turnloom.builders._readers.values import as_int, as_text, field
 
 __all__ = ["EmpatheticDialoguesBuilder"]

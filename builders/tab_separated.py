@@ -16,8 +16,9 @@ from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.line_parts import LINE_SEAM, LinesCorpus, Seam
 from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
 from turnloom.builders._readers.config import TableConfig
+from turnloom.builders._readers.dialects import Layout, is_as_published
 from turnloom.builders._readers.reader import Reader
-from turnloom.builders._readers.tables import Layout, TableRow, is_as_published
+from turnloom.builders._readers.tables import TableRow
 from turnloom.builders._readers.values import as_flag
 from turnloom.errors import RecordError
 

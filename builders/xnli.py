@@ -10,8 +10,9 @@ from turnloom._core.tables import ORIGIN
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Corpus, Example
 from turnloom.builders._readers.config import TableConfig
+from turnloom.builders._readers.dialects import Layout
 from turnloom.builders._readers.reader import Reader
-from turnloom.builders._readers.tables import Layout, TableRow
+from turnloom.builders._readers.tables import TableRow
 from turnloom.builders._readers.values import as_label, shown
 from turnloom.errors import RecordError
 

@@ -24,9 +24,10 @@ from turnloom.builders._base.inputs import BY_NAME, DataFiles, Finder, Request, 
 from turnloom.builders._base.signatures import lookalike_hint, lookalikes
 from turnloom.builders._base.stray_digits import watching_for_digits
 from turnloom.builders._readers.config import CorpusConfig, step_options
+from turnloom.builders._readers.dialects import Layout, Quoting
 from turnloom.builders._readers.notes import log_notes, name_unread_keys
 from turnloom.builders._readers.reader import FileGroup, LineError, Reader, rows_of, unit_of
-from turnloom.builders._readers.tables import Layout, Quoting, TableRow
+from turnloom.builders._readers.tables import TableRow
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing.messages.file_names import anonymous_file_name
 

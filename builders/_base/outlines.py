@@ -48,8 +48,9 @@ def outline_of(file: File, encoding: str, renamer: Renamer, size: int) -> Outlin
 
 def _head(file: File, encoding: str, size: int) -> str:
     if file.is_workbook:
-        tops = (itertools.islice(rows(), _TOP_ROWS) for _, rows in sheets_of(file))
-        return "\n".join("\t".join(" ".join(cell.split()) for cell in cells) for top in tops for _, cells in top)
+        with sheets_of(file) as sheets:
+            tops = [cells for rows in sheets.values() for _, cells in itertools.islice(rows(), _TOP_ROWS)]
+        return "\n".join("\t".join(" ".join(cell.split()) for cell in cells) for cells in tops)
     if is_columnar(file):
         with contextlib.closing(columnar_rows(file, is_a_look=True)) as rows:
             return "\n".join(map(json_text, itertools.islice(rows, 3)))[:size]

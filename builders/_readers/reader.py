@@ -15,9 +15,10 @@ from turnloom._io.parts import Part
 from turnloom._io.text import BAD_BYTE, numbered_lines, undecodable
 from turnloom.builders._readers.columnar import columnar_rows, is_columnar
 from turnloom.builders._readers.config import CorpusConfig
+from turnloom.builders._readers.dialects import Layout, Quoting
 from turnloom.builders._readers.json_records import Enclosing, Search, json_records
 from turnloom.builders._readers.renaming import Renamer
-from turnloom.builders._readers.tables import Layout, Quoting, TableRow, table_rows
+from turnloom.builders._readers.tables import TableRow, table_rows
 from turnloom.errors import InputError, RecordError
 
 T = TypeVar("T")

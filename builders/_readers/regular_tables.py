@@ -13,7 +13,7 @@ from turnloom._io.files import File
 from turnloom._io.parts import is_plain_utf8, parts_of
 from turnloom._io.text import RECORD_LIMIT, numbered_lines
 from turnloom.builders._readers.arrow_parts import is_readable
-from turnloom.builders._readers.tables import Layout, Quoting, cells_of, head_lines, how_saved
+from turnloom.builders._readers.dialects import Layout, Quoting, cells_of, head_lines, how_saved
 
 _BLOCK_BYTES = 16 << 20
 

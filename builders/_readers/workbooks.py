@@ -1,6 +1,8 @@
 """The cells of an Excel workbook, as the texts that the same table has when it is saved as CSV."""
 
+import contextlib
 import datetime
+import functools
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,23 +14,23 @@ from turnloom.errors import InputError
 Rows = Iterator[tuple[int, list[str]]]
 
 
-def sheets_of(file: File) -> Iterator[tuple[str, Callable[[], Rows]]]:
-    """Each visible sheet's title, and a function for its numbered rows. They can be read until this ends."""
+@contextlib.contextmanager
+def sheets_of(file: File) -> Iterator[dict[str, Callable[[], Rows]]]:
+    """By the title of each visible sheet, a function for its numbered rows."""
     import openpyxl
 
     with file.open_copy() as stream:
         unpacked = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
         check_growth(file.name, stream.seek(0, 2), unpacked, "save the sheet as CSV")
         book = _guarded(file, lambda: openpyxl.load_workbook(stream, read_only=True, data_only=True))
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # some programs state a size that leaves rows out
-                yield sheet.title, lambda own=sheet: _rows(file, own)  # type: ignore[misc]
+        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+        yield {sheet.title: functools.partial(_rows, file, sheet) for sheet in visible}
 
 
 def _rows(file: File, sheet: Any) -> Rows:
     from openpyxl.utils.escape import unescape
 
+    sheet.reset_dimensions()  # some programs state a size that leaves rows out
     rows = enumerate(sheet.iter_rows(values_only=True), 1)
     while row := _guarded(file, lambda: next(rows, None)):
         yield row[0], [unescape(value) if isinstance(value, str) else _as_text(value) for value in row[1]]

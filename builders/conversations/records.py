@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnloom.builders._readers import layout_names as names
+from turnloom.builders._readers.dialects import Layout
 from turnloom.builders._readers.json_records import Search, is_json
 from turnloom.builders._readers.reader import Reader, objects_of, rows_of, unit_of
-from turnloom.builders._readers.tables import Layout
 from turnloom.builders.conversations.layouts import WANTED, is_conversation, is_turn
 from turnloom.builders.conversations.turns import is_name
 from turnloom.errors import InputError, RecordError

@@ -10,11 +10,11 @@ from turnloom._core.arrow import STRING
 from turnloom._core.options import flag
 from turnloom._core.ragged import Array, is_text
 from turnloom.builders._readers.columnar import columnar_batches, is_columnar
+from turnloom.builders._readers.dialects import HeaderError, Layout
 from turnloom.builders._readers.json_records import Search, is_json
 from turnloom.builders._readers.message_columns import USUAL, names_messages
 from turnloom.builders._readers.reader import Reader, objects_of, rows_of, unit_of
 from turnloom.builders._readers.regular_tables import regular_table
-from turnloom.builders._readers.tables import HeaderError, Layout
 from turnloom.builders._readers.values import plain_name, shown
 from turnloom.builders.messages.choosing import NEEDED, MessagesConfig, given_columns, spellings_of
 from turnloom.errors import InputError, RecordError
