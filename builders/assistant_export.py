@@ -7,12 +7,11 @@ from typing import Any
 
 from turnloom._core.counts import changed, counted
 from turnloom._core.roles import NO_TEXT, Message
-from turnloom._io.files import File
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import NO_REPLY, DialogueCorpus
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, FolderCorpus
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.reader import Reader
-from turnloom.builders._readers.values import as_list, as_text, field, shown
+from turnloom.builders._readers.values import as_list, as_object, as_text, field, shown
 from turnloom.errors import RecordError
 from turnloom.processing.conversations.examples import model_row, thread_of
 from turnloom.processing.conversations.role_names import model_role
@@ -24,7 +23,7 @@ _CITATION = re.compile(" ?(?:【\\d+(?::\\d+)?†[^】\n]*】|\ue200cite\ue202[^
 _ATTACHMENTS = changed("messages whose attachments are left out")
 
 
-class AssistantExportBuilder(DialogueCorpus):
+class AssistantExportBuilder(FolderCorpus):
     """The conversations.json of a ChatGPT or Claude account, along the branch of each chat that was last shown."""
 
     corpus = "assistant-export"
@@ -34,9 +33,6 @@ class AssistantExportBuilder(DialogueCorpus):
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return self._parsed(reader, lambda fields: self._rows(reader, fields))
-
-    def _select(self, files: list[File]) -> list[File]:
-        return self._own_files(files)
 
     def _rows(self, reader: Reader, fields: Fields) -> Iterator[Example]:
         is_claude = fields.get("chatmessages") is not None
@@ -52,9 +48,7 @@ class AssistantExportBuilder(DialogueCorpus):
 
 
 def _from_chatgpt(fields: Fields, reader: Reader) -> Iterator[tuple[str, str]]:
-    nodes = fields.need("mapping")
-    if not isinstance(nodes, dict):
-        raise RecordError("wrong type", f"mapping must be an object, not {shown(nodes)}")
+    nodes = as_object(fields.need("mapping"), "mapping")
     parents = {id: field(node, "parent", default=None) for id, node in nodes.items()}
     for id in _branch(parents, fields.take("currentnode"), reader):
         if not (message := field(nodes[id], "message", default=None)):

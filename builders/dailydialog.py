@@ -8,11 +8,10 @@ import datasets
 
 from turnloom._core.counts import changed
 from turnloom._io.files import File
-from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import REPLIES, DialogueCorpus
+from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.dialogue_corpus import REPLIES, FolderCorpus
 from turnloom.builders._readers.fields import Fields
-from turnloom.builders._readers.json_records import is_json
-from turnloom.builders._readers.reader import FileGroup, Reader, unit_of
+from turnloom.builders._readers.reader import FileGroup, Reader, holds_objects
 from turnloom.builders._readers.values import as_ints, as_texts, shown
 from turnloom.errors import InputError, RecordError
 
@@ -22,12 +21,12 @@ _LABELS = {"acts": "act", "emotions": "emotion"}
 _LABEL_FILE = re.compile(r"dialogues_(act|emotion|topic)(_\w+)?\.txt")
 
 
-class DailyDialogBuilder(DialogueCorpus):
+class DailyDialogBuilder(FolderCorpus):
     """Everyday dialogues between two people, with each turn's act and emotion."""
 
     corpus = "dailydialog"
     columns = {**REPLIES, **dict.fromkeys(_LABELS, datasets.List(datasets.Value("int32")))}
-    suffixes = (*DialogueCorpus.suffixes, ".txt")
+    suffixes = (*FolderCorpus.suffixes, ".txt")
     download_hint = "Its authors publish it at yanran.li/dailydialog."
 
     def read(self, reader: Reader) -> Iterator[Example]:
@@ -40,7 +39,7 @@ class DailyDialogBuilder(DialogueCorpus):
             raise InputError(
                 f"{packed[0].name} is an archive in an archive. Unpack the outer one, and pass its folder."
             )
-        files = self._own_files(files)
+        files = super()._select(files)
         return [file for file in files if self._split_of(file.path)] or packed or files
 
     def _is_companion(self, file: File) -> bool:
@@ -48,11 +47,11 @@ class DailyDialogBuilder(DialogueCorpus):
 
     def _read_group(self, group: FileGroup) -> Iterator[Example]:
         reader, *companions = group.readers()
-        if unit_of(reader.file) == "row" or is_json(reader.file, reader.encoding):
+        if holds_objects(reader):
             rows = self._parsed(reader, lambda fields: self._from_lists(reader, fields))
         else:
             rows = self._from_lines(reader, companions)
-        return ({"id": str(number), "source": reader.source, **row} for number, row in enumerate(rows))
+        return numbered(reader, rows)
 
     def _from_lists(self, reader: Reader, fields: Fields) -> Iterator[Example]:
         labels = {name: as_ints(fields.take(key, name) or [], key) for name, key in _LABELS.items()}

@@ -47,7 +47,7 @@ class EmpatheticDialoguesBuilder(DialogueCorpus):
                 yield row | {"source": last.source, "emotion": last.emotion, "situation": last.situation}
 
     def _turns(self, reader: Reader) -> Iterator[_Turn]:
-        unit = unit_of(reader.file)
+        unit = unit_of(reader)
         if unit == "line" and is_json(reader.file, reader.encoding):
             return reader.json(lambda record: _turn([field(record, name) for name in _NAMES], reader))
         # As published, the file spells its commas out and quotes nothing.

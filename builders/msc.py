@@ -7,7 +7,7 @@ from typing import Any
 from turnloom._core.tables import TEXTS
 from turnloom._io.files import File
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import NO_REPLY, DialogueCorpus
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, FolderCorpus
 from turnloom.builders._base.grounded import ONE_SIDE, one_side
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.reader import Reader
@@ -21,12 +21,12 @@ _SPEAKERS = ("Speaker 1", "Speaker 2")
 _SIDES = {"speaker1": 0, "speaker2": 1, "bot0": 0, "bot1": 1}
 
 
-class MscBuilder(DialogueCorpus):
+class MscBuilder(FolderCorpus):
     """Two people with personas who talk again after hours or days, with their earlier sessions."""
 
     corpus = "msc"
     columns = {**ONE_SIDE, "partner_persona": TEXTS}
-    suffixes = (*DialogueCorpus.suffixes, ".txt")
+    suffixes = (*FolderCorpus.suffixes, ".txt")
     download_hint = "ParlAI's task msc downloads it."
 
     def read(self, reader: Reader) -> Iterator[Example]:
@@ -34,7 +34,7 @@ class MscBuilder(DialogueCorpus):
 
     def _select(self, files: list[File]) -> list[File]:
         """The folder of summaries holds the same dialogues again."""
-        files = self._own_files(files)
+        files = super()._select(files)
         return [file for file in files if not re.search("personasummary", str(file.path))] or files
 
     def _rows(self, reader: Reader, fields: Fields) -> Iterator[Example]:

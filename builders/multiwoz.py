@@ -7,8 +7,8 @@ from typing import Any
 import datasets
 
 from turnloom._io.files import File
-from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import REPLIES, DialogueCorpus
+from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.dialogue_corpus import REPLIES, FolderCorpus
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.json_records import Search
 from turnloom.builders._readers.notes import warn
@@ -24,7 +24,7 @@ _DIALOGUES = Search(is_record=lambda record: not {"log", "turns"}.isdisjoint(map
 _LISTS = {"vallistfile": "validation", "testlistfile": "test"}
 
 
-class MultiWozBuilder(DialogueCorpus):
+class MultiWozBuilder(FolderCorpus):
     """Task-oriented dialogues between a tourist and a clerk, whose turns are the replies."""
 
     corpus = "multiwoz"
@@ -33,9 +33,6 @@ class MultiWozBuilder(DialogueCorpus):
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return self._read_group(FileGroup.of(reader))
-
-    def _select(self, files: list[File]) -> list[File]:
-        return self._own_files(files)
 
     def _is_companion(self, file: File) -> bool:
         return file.path.stem.lower() in _LISTS
@@ -57,8 +54,7 @@ class MultiWozBuilder(DialogueCorpus):
             if not lists or splits.get(_plain_id(id), "train") == group.split:
                 yield from (row | {"dialogue_id": id} for _, row in self._replies(reader, turns))
 
-        for number, row in enumerate(self._parsed(reader, rows, _DIALOGUES)):
-            yield {"id": str(number), "source": reader.source, **row}
+        return numbered(reader, self._parsed(reader, rows, _DIALOGUES))
 
 
 def _plain_id(id: str) -> str:

@@ -8,16 +8,15 @@ from typing import Any
 from turnloom._core.counts import changed
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
-from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import NO_REPLY, DialogueCorpus
+from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, FolderCorpus
 from turnloom.builders._base.grounded import KNOWLEDGE, ONE_SIDE, Choice, knowledge_columns, one_side
 from turnloom.builders._base.signatures import head_of
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.json_records import Search
 from turnloom.builders._readers.notes import warn
 from turnloom.builders._readers.reader import FileGroup, Reader, objects_of
-from turnloom.builders._readers.values import as_list, as_text, as_texts, field, plain_name, shown
-from turnloom.errors import RecordError
+from turnloom.builders._readers.values import as_list, as_object, as_text, as_texts, field, plain_name
 
 __all__ = ["TopicalChatBuilder"]
 
@@ -29,7 +28,7 @@ _READING_SETS = Search(is_record=lambda record: "agent_1" in record and "config"
 _WORD = re.compile(r"\w{4,}")
 
 
-class TopicalChatBuilder(DialogueCorpus):
+class TopicalChatBuilder(FolderCorpus):
     """Two people talk about what each was given to read, and mark the sections that each turn draws on."""
 
     corpus = "topical-chat"
@@ -38,9 +37,6 @@ class TopicalChatBuilder(DialogueCorpus):
 
     def read(self, reader: Reader) -> Iterator[Example]:
         return self._read_group(FileGroup.of(reader))
-
-    def _select(self, files: list[File]) -> list[File]:
-        return self._own_files(files)
 
     def _is_companion(self, file: File) -> bool:
         return bool(re.search(r'"(FS1|\w+_wiki_lead_section)"\s*:', head_of(file, self.config.encoding) or ""))
@@ -53,7 +49,7 @@ class TopicalChatBuilder(DialogueCorpus):
         reader, *companions = group.readers()
         reading_sets = _reading_sets(reader, companions)
         rows = self._parsed(reader, lambda fields: self._rows(reader, fields, reading_sets), _CONVERSATIONS)
-        return ({"id": str(number), "source": reader.source, **row} for number, row in enumerate(rows))
+        return numbered(reader, rows)
 
     def _rows(self, reader: Reader, fields: Fields, reading_sets: dict[str, Any]) -> Iterator[Example]:
         content = as_list(fields.need("content"), "content")
@@ -108,29 +104,23 @@ def _reading_sets(reader: Reader, companions: list[Reader]) -> dict[str, dict[st
 
 
 def _leads(record: Any) -> list[tuple[Any, str]]:
-    tables = [_as_object(field(record, name, default={}), name) for name in _LEADS]
+    tables = [as_object(field(record, name, default={}), name) for name in _LEADS]
     return [(str(number), as_text(text, "a lead")) for table in tables for text, number in table.items()]
 
 
 def _reading_set(record: Any, leads: dict[str, str], reader: Reader) -> dict[str, _Sections]:
     config, is_built = field(record, "config"), "article" in record
-    article = _as_object(record.get("article") or {}, "article")
+    article = as_object(record.get("article") or {}, "article")
     parts = {name: [as_text(text, name)] for name, text in article.items() if name.startswith("AS") and text}
     if not is_built:
         warn(reader, "the reading sets lack their fun facts and articles, which the repository's src/build.py adds.")
     agents = {}
     for agent in ("agent_1", "agent_2"):
         sections = {}
-        for name, section in _as_object(field(record, agent), agent).items():
+        for name, section in as_object(field(record, agent), agent).items():
             lead = field(section, *_LEADS, default="")
             facts = as_texts(field(section, "fun_facts", default=[]), "fun_facts") if is_built else []
             text = leads.get(str(lead), "") if isinstance(lead, int) else as_text(lead, "a lead")
             sections[name] = list(filter(None, [text, *facts]))
         agents[agent] = sections | (parts if config != "C" else {})
     return agents
-
-
-def _as_object(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise RecordError("wrong type", f"{what} must be an object, not {shown(value)}")
-    return value

@@ -9,11 +9,11 @@ import datasets
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
 from turnloom.builders._base.corpus import Example
-from turnloom.builders._base.dialogue_corpus import NO_REPLY, DialogueCorpus
+from turnloom.builders._base.dialogue_corpus import NO_REPLY, FolderCorpus
 from turnloom.builders._base.grounded import KNOWLEDGE, ONE_SIDE, Choice, knowledge_columns, one_side
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.reader import Reader
-from turnloom.builders._readers.values import as_int, as_list, as_text, as_texts, field, shown, side_by_side
+from turnloom.builders._readers.values import as_int, as_list, as_object, as_text, as_texts, field, shown, side_by_side
 from turnloom.errors import RecordError
 from turnloom.processing.conversations.examples import Turn
 
@@ -29,7 +29,7 @@ class _Dialogue(NamedTuple):
     passages: list[str]
 
 
-class WizardOfWikipediaBuilder(DialogueCorpus):
+class WizardOfWikipediaBuilder(FolderCorpus):
     """Dialogues in which a wizard grounds each reply in a sentence from Wikipedia."""
 
     corpus = "wizard-of-wikipedia"
@@ -41,7 +41,7 @@ class WizardOfWikipediaBuilder(DialogueCorpus):
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside the splits, data.json holds them all again."""
-        files = self._own_files(files)
+        files = super()._select(files)
         return [file for file in files if self._split_of(file.path)] or files
 
     def _split_of(self, path: PurePosixPath) -> str | None:
@@ -106,6 +106,4 @@ def _choice(offered: list[str], used: str | None) -> Choice:
 
 
 def _values(titled: Any, what: str) -> list[Any]:
-    if not isinstance(titled, dict | None):
-        raise RecordError("wrong type", f"{what} must be an object, not {shown(titled)}")
-    return list((titled or {}).values())
+    return [] if titled is None else list(as_object(titled, what).values())

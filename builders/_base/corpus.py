@@ -1,7 +1,7 @@
 """The base of every corpus: what it says of one file format."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
@@ -35,6 +35,11 @@ Example = dict[str, Any]
 
 _FEW_RECORDS = 10
 _PARSING_CODE = ("_core", "_io", "builders", "processing.messages", "processing.conversations")
+
+
+def numbered(reader: Reader, rows: Iterable[Example]) -> Iterator[Example]:
+    """With an `id` and a `source`, unless a row has its own."""
+    return ({"id": str(number), "source": reader.source, **row} for number, row in enumerate(rows))
 
 
 class Corpus(TableBuilder):
@@ -101,17 +106,17 @@ class Corpus(TableBuilder):
             "data": as_arguments(requests, self._splits),
         }
         allowed = openness(file.address for file in inputs)
-        for loaded in filter(None, (request.loaded for request in requests)):
-            allowed &= loaded.openness
-        is_loaded = any(request.loaded for request in requests)
+        loaded = [request.loaded for request in requests if request.loaded]
+        for rows in loaded:
+            allowed &= rows.openness
         provenance = Provenance(
             options=options,
             inputs=inputs,
             cache=cache,
             request=request,
             openness=allowed,
-            is_private=self._is_private or is_loaded,
-            is_repeatable=not is_loaded,
+            is_private=self._is_private or bool(loaded),
+            is_repeatable=not loaded,
         ).without_names()
         with writing_cache(cache):
             super().__init__(self.corpus, config_name, groups, options, provenance, key)
@@ -151,8 +156,7 @@ class Corpus(TableBuilder):
 
     def _read_group(self, group: FileGroup) -> Iterator[Example]:
         for reader in group.readers():
-            for number, row in enumerate(self.read(reader)):
-                yield {"id": str(number), "source": reader.source, **row}
+            yield from numbered(reader, self.read(reader))
 
     def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
         """The rows of `_read_group` by a faster way, where the format has one."""
@@ -201,7 +205,7 @@ class Corpus(TableBuilder):
         return found if any(request.split for request in requests) else self._regroup(found)
 
     def _read_table(self, reader: Reader, parse: Callable[[TableRow], Any], layout: Layout) -> Iterator[Any]:
-        return reader.records(rows_of(reader, layout, self._quoting), parse, unit_of(reader.file))
+        return reader.records(rows_of(reader, layout, self._quoting), parse, unit_of(reader))
 
     @property
     def _quoting(self) -> Quoting:

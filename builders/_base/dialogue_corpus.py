@@ -60,7 +60,7 @@ class DialogueCorpus(Corpus):
             pass_over(reader, fields.left)
             return rows
 
-        found = reader.records(objects_of(reader, search or Search()), rows_of, unit_of(reader.file))
+        found = reader.records(objects_of(reader, search or Search()), rows_of, unit_of(reader))
         return (row for rows in found for row in rows)
 
     def _replies(
@@ -75,11 +75,6 @@ class DialogueCorpus(Corpus):
         if not has_rows:
             reader.count(NO_REPLY)
 
-    def _own_files(self, files: list[File]) -> list[File]:
-        """A publisher's folder also holds databases, schemas and the like."""
-        files = Corpus._select(self, files)
-        return [file for file in files if self.corpus in lookalikes(file, self.config.encoding)] or files
-
     @property
     def _reads_in_one_piece(self) -> bool:
         return super()._reads_in_one_piece or bool(self.config.assistant)
@@ -92,3 +87,11 @@ class DialogueCorpus(Corpus):
         for name in self.config.assistant if split == self._first_split else ():  # a test file may lack someone
             if plain_speaker(name) not in map(plain_speaker, speakers):
                 raise SettingsError(f"Nobody is called {name!r}. Check --assistant. There are {listed(speakers)}.")
+
+
+class FolderCorpus(DialogueCorpus):
+    """One whose publisher's folder or export also holds databases, schemas and the like."""
+
+    def _select(self, files: list[File]) -> list[File]:
+        files = super()._select(files)
+        return [file for file in files if self.corpus in lookalikes(file, self.config.encoding)] or files

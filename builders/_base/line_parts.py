@@ -79,7 +79,8 @@ class LinesCorpus(Corpus):
         return (table for tables in files for table, _ in tables)
 
     def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
-        seams = [(file, seam) for file in group.files if unit_of(file) == "line" and (seam := self._seam(file))]
+        texts = [reader.file for reader in group.readers() if unit_of(reader) == "line"]
+        seams = [(file, seam) for file in texts if (seam := self._seam(file))]
         if len(seams) < len(group.files):
             return super()._tables_in_parts(group)
         return self._joined(self._file_tables(file, seam, group) for file, seam in seams)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ from turnloom._io.text import BAD_BYTE, numbered_lines, undecodable
 from turnloom.builders._readers.columnar import columnar_rows, is_columnar
 from turnloom.builders._readers.config import CorpusConfig
 from turnloom.builders._readers.dialects import Layout, Quoting
-from turnloom.builders._readers.json_records import Enclosing, Search, json_records
+from turnloom.builders._readers.json_records import Enclosing, Search, is_json, json_records
 from turnloom.builders._readers.renaming import Renamer
 from turnloom.builders._readers.tables import TableRow, table_rows
 from turnloom.errors import InputError, RecordError
@@ -51,6 +52,11 @@ class Reader:
         self.enclosing = Enclosing(None, {})  # of the current JSON record
         self._config, self._tally, self._renamer = config, tally, Renamer(config.columns)
 
+    @functools.cached_property
+    def _is_columnar(self) -> bool:
+        """Asking opens the file, and an export has thousands."""
+        return not self.file.is_workbook and not isinstance(self.file, Part) and is_columnar(self.file)
+
     @property
     def source(self) -> str:
         """The file and line of the current record."""
@@ -77,7 +83,7 @@ class Reader:
         Example:
             reader.json(lambda record: {"utterances": record["turns"]}, inside=["data"])
         """
-        return self.records(objects_of(self, Search(inside)), parse, unit_of(self.file))
+        return self.records(objects_of(self, Search(inside)), parse, unit_of(self))
 
     def table(
         self,
@@ -104,7 +110,7 @@ class Reader:
             return parse({name: row.cells[at] if at < len(row.cells) else None for name, at in row.columns.items()})
 
         layout = Layout(_spellings(required), _spellings(optional))
-        return self.records(rows_of(self, layout, "csv"), parse_cells, unit_of(self.file))
+        return self.records(rows_of(self, layout, "csv"), parse_cells, unit_of(self))
 
     def records(
         self, numbered: Iterable[tuple[int, Any]], parse: Callable[[Any], T | None], unit: str = "line"
@@ -192,14 +198,19 @@ class FileGroup(NamedTuple):
         return self._replace(files=files)
 
 
-def unit_of(file: File) -> str:
-    return "row" if file.is_workbook or (not isinstance(file, Part) and is_columnar(file)) else "line"
+def unit_of(reader: Reader) -> str:
+    return "row" if reader.file.is_workbook or reader._is_columnar else "line"
+
+
+def holds_objects(reader: Reader) -> bool:
+    """Whether the file is for `objects_of`, and no text or sheet."""
+    return reader._is_columnar or (not reader.file.is_workbook and is_json(reader.file, reader.encoding))
 
 
 def objects_of(reader: Reader, search: Search) -> Iterator[tuple[int, Any]]:
     """The numbered records of JSON or of a columnar file, with the names that `columns` gives."""
     file, renamer = reader.file, reader._renamer
-    if not file.is_workbook and unit_of(file) == "row":
+    if reader._is_columnar:
         found: Iterator[Any] = ((at, row, reader.enclosing) for at, row in enumerate(columnar_rows(file), 1))
     else:
         renamed = search._replace(is_record=lambda record: search.is_record(renamer.record(record)))

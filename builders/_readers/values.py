@@ -57,6 +57,12 @@ def as_list(value: Any, what: str) -> list[Any]:
     return value
 
 
+def as_object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise RecordError("wrong type", f"{what} must be an object, not {shown(value)}")
+    return value
+
+
 def as_objects(value: Any, what: str) -> list[Any]:
     """A list of objects, which older datasets on the Hub hold as an object of lists."""
     if not (isinstance(value, dict) and all(isinstance(own, list) for own in value.values())):

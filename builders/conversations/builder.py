@@ -42,7 +42,7 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     download_hint = "It is any file of conversations."
 
     def read(self, reader: Reader) -> Iterator[Example]:
-        found = reader.records(records_of(reader), lambda record: self._rows(reader, record), unit_of(reader.file))
+        found = reader.records(records_of(reader), lambda record: self._rows(reader, record), unit_of(reader))
         return (row for rows in found for row in rows)
 
     def _seam(self, file: File) -> Seam | None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.dialects import Layout
-from turnloom.builders._readers.json_records import Search, is_json
-from turnloom.builders._readers.reader import Reader, objects_of, rows_of, unit_of
+from turnloom.builders._readers.json_records import Search
+from turnloom.builders._readers.reader import Reader, holds_objects, objects_of, rows_of
 from turnloom.builders.conversations.layouts import WANTED, is_conversation, is_turn
 from turnloom.builders.conversations.turns import is_name
 from turnloom.errors import InputError, RecordError
@@ -16,8 +16,7 @@ _SAMPLE = 20
 
 
 def records_of(reader: Reader) -> Iterator[tuple[int, Any]]:
-    file = reader.file
-    if not file.is_workbook and (unit_of(file) == "row" or is_json(file, reader.encoding)):
+    if holds_objects(reader):
         return _without_single_turns(reader, _with_bare_lists(reader))
     layout = Layout({}, accepts=lambda found: names.names_a_conversation(found) or found == {"text"}, wanted=WANTED)
     return (

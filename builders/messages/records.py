@@ -11,9 +11,9 @@ from turnloom._core.options import flag
 from turnloom._core.ragged import Array, is_text
 from turnloom.builders._readers.columnar import columnar_batches, is_columnar
 from turnloom.builders._readers.dialects import HeaderError, Layout
-from turnloom.builders._readers.json_records import Search, is_json
+from turnloom.builders._readers.json_records import Search
 from turnloom.builders._readers.message_columns import USUAL, names_messages
-from turnloom.builders._readers.reader import Reader, objects_of, rows_of, unit_of
+from turnloom.builders._readers.reader import Reader, holds_objects, objects_of, rows_of, unit_of
 from turnloom.builders._readers.regular_tables import regular_table
 from turnloom.builders._readers.values import plain_name, shown
 from turnloom.builders.messages.choosing import NEEDED, MessagesConfig, given_columns, spellings_of
@@ -38,8 +38,8 @@ class Record(NamedTuple):
 
 def records_of(reader: Reader, config: MessagesConfig) -> Iterator[tuple[int, Record | RecordError]]:
     """With their numbers, whose unit the reader is told."""
-    reader.unit = unit_of(reader.file)
-    return _object_records(reader) if _has_objects(reader) else _text_records(reader, config)
+    reader.unit = unit_of(reader)
+    return _object_records(reader) if holds_objects(reader) else _text_records(reader, config)
 
 
 def columns_of(reader: Reader, config: MessagesConfig) -> tuple[pa.Table, Array] | None:
@@ -51,7 +51,7 @@ def columns_of(reader: Reader, config: MessagesConfig) -> tuple[pa.Table, Array]
         table = pa.concat_tables(map(_spelled_out, tables), promote_options="permissive") if tables else pa.table({})
         return (table, np.arange(len(table)) + 1) if {"replies", "prompt"}.isdisjoint(table.column_names) else None
     return (
-        None if _has_objects(reader) else regular_table(reader.file, reader.encoding, _layout(config), config.quoting)
+        None if holds_objects(reader) else regular_table(reader.file, reader.encoding, _layout(config), config.quoting)
     )
 
 
@@ -65,10 +65,6 @@ def _spelled_out(table: pa.Table) -> pa.Table:
     return pa.table(columns, table.column_names)
 
 
-def _has_objects(reader: Reader) -> bool:
-    return not reader.file.is_workbook and (is_columnar(reader.file) or is_json(reader.file, reader.encoding))
-
-
 def _layout(config: MessagesConfig) -> Layout:
     spellings = spellings_of(config)
     required = {role: names for role, names in spellings.items() if role in (*NEEDED, *given_columns(config))}
@@ -78,7 +74,7 @@ def _layout(config: MessagesConfig) -> Layout:
 
 def _object_records(reader: Reader) -> Iterator[tuple[int, Record | RecordError]]:
     lists, last = 0, None
-    search = Search(["messages", "data"], lambda record: names_messages(set(map(plain_name, record))))
+    search = Search(["messages", "data"], _is_message)
     for line, record in objects_of(reader, search):
         enclosing = reader.enclosing
         lists, last = lists + (enclosing is not last and enclosing.key != "data"), enclosing

@@ -94,7 +94,7 @@ class Cutter:
 
     def _role_tables(self, messages: pa.Table, kept: list[str], shared: Counts, counts: Counts) -> Iterator[pa.Table]:
         options, roster = self._options, Roster(messages)
-        is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
+        is_assistant = self.assistants.flag(messages, roster)
         messages = with_columns(messages, raw_text=one_chunk(messages["text"]), is_assistant=is_assistant)
         messages = self._with_role_texts(messages, shared)
         messages = with_columns(messages, objection=objections(messages, roster, np.ones(len(messages), bool), options))
@@ -135,7 +135,7 @@ class Cutter:
     def _turns(self, messages: pa.Table, counts: Counts) -> pa.Table:
         options = self._options
         roster, messages = Roster(messages), with_columns(messages, raw_text=messages["text"])
-        is_assistant = self.assistants.flag(messages, roster) if options.assistant else np.zeros(len(messages), bool)
+        is_assistant = self.assistants.flag(messages, roster)
         messages = self._cleaned(messages, roster, counts)
         was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
         messages = self._redact(messages, counts)

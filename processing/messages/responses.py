@@ -62,6 +62,8 @@ class Assistants:
 
     def flag(self, messages: pa.Table, roster: Roster) -> Array:
         """Which messages are theirs."""
+        if not self._wanted:
+            return np.zeros(len(messages), bool)
         spoken = pa.table({"chat": roster.chats, "speaker": messages["speaker"]}).filter(has_text(messages)).drop_null()
         turns = Counter(zip(spoken["chat"].to_pylist(), spoken["speaker"].to_pylist(), strict=True))
         names = [

@@ -19,6 +19,7 @@ from turnloom.processing.conversations import role_names
 from turnloom.processing.conversations.examples import CONTEXT_TURNS, as_context, model_row, reply_rows, thread_of
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.responses import REASONS, Reason
+from turnloom.processing.messages.threads import fall_in
 
 _Node = dict[str, Any]  # a message, with its `row` in the table
 _Found = tuple[list[_Node], dict[str, Any]]  # a row's messages, and its columns
@@ -140,8 +141,7 @@ class RoleCut:
 
     def _is_ours(self, thread: int) -> bool:
         shares = self._options.shares()
-        place = np.searchsorted(np.cumsum(list(shares.values()))[:-1], thread / 2**63, "right")
-        return not shares or list(shares)[place] == self._split
+        return not shares or bool(fall_in(np.array(thread / 2**63), self._split, shares))
 
     def _count(self, tree: list[_Node], used: set[int]) -> None:
         self._counts.add(counted("messages in conversations"), len(used))

@@ -27,12 +27,17 @@ class Threads:
         """The first message alone decides, so a thread stays in its split when a later export has more replies."""
         firsts, inverse = np.unique(self._firsts, return_inverse=True)
         points = np.array(self._contents(firsts), np.uint64) / 2**64
-        owners = np.searchsorted(np.cumsum(list(shares.values()))[:-1], points, "right")
-        return np.asarray(owners == list(shares).index(split))[inverse]
+        return fall_in(points, split, shares)[inverse]
 
     def _contents(self, rows: Array) -> list[int]:
         columns = (self._messages[name].take(rows).to_pylist() for name in ("id", "speaker", "raw_text"))
         return [_hash((id or "", speaker, text.strip())) for id, speaker, text in zip(*columns, strict=True)]
+
+
+def fall_in(points: Array, split: str, shares: Mapping[str, float]) -> Array:
+    """Which points from 0 to 1 lie in a split's share."""
+    owners = np.searchsorted(np.cumsum(list(shares.values()))[:-1], points, "right")
+    return np.asarray(owners == list(shares).index(split))
 
 
 def _hash(value: object) -> int:
