@@ -1,14 +1,22 @@
 """The chat templates that the installed TRL ships, each with a small tokenizer that has its special tokens."""
 
+import datetime
 import importlib.util
 import re
 from pathlib import Path
 
+import datasets
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers
 
+import turnloom
+from turnloom._core.recipe import SplitInfo
+from turnloom._engine.encoding import encode_batch
+from turnloom._engine.settings import for_split
+
 FOLDER = Path(importlib.util.find_spec("trl").origin).with_name("chat_templates")
 NAMES = sorted(path.stem for path in FOLDER.glob("*.jinja") if not path.stem.endswith("_training"))
+TEXT_NAMES = [name for name in NAMES if not re.fullmatch(r"idefics\d|llava_next|smolvlm", name)]
 
 _TAG = re.compile(r"<[|｜]?/?[A-Za-z_▁]+[|｜]?>|\[/?[A-Z_]{3,}\]")
 # These are no special tokens in their models' tokenizers either.
@@ -70,3 +78,12 @@ CONVERSATIONS = {
         for at, message in enumerate(PLAIN)
     ],
 }
+FEATURES = datasets.Features(dict.fromkeys(["messages", "tools"], datasets.List(datasets.Json())))
+
+
+def encoded(tokenizer, rows, **settings):
+    """With the skipped rows and their flags."""
+    usual = {"max_length": 99_999, "on_error": "skip", "date": datetime.date.today().isoformat()}  # as theirs has it
+    recipe = for_split(turnloom.Chat(tokenizer=tokenizer, **usual | settings), SplitInfo("train", FEATURES))
+    batch = datasets.Dataset.from_list(rows, features=FEATURES).with_format("arrow")[:]
+    return encode_batch(batch, range(len(rows)), recipe).to_pylist()

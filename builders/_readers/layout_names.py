@@ -10,7 +10,7 @@ def _names(text: str) -> tuple[str, ...]:
 TURNS = _names("messages conversations conversation dialog dialogue utterances turns chat chatmessages contents")
 SPEAKER = _names("role from speaker caller author sender agent user name")
 TEXT = _names("content value text utterance message")
-LOSS_FLAGS = _names("weight loss lossmask lossweight train training trainable masked")
+
 
 # The commonest names in English, German, Spanish, Portuguese, French, Italian, Russian, Chinese, Japanese and Korean.
 _SURE_QUESTION = _names(

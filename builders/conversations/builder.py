@@ -18,8 +18,9 @@ from turnloom.builders._readers.reader import Reader, unit_of
 from turnloom.builders._readers.values import as_texts
 from turnloom.builders.conversations.layouts import Conversation, conversation_of
 from turnloom.builders.conversations.records import records_of
-from turnloom.builders.conversations.turns import Item, is_masked, messages_of
+from turnloom.builders.conversations.turns import Item, messages_of
 from turnloom.processing.conversations.examples import as_context, model_row, stored, thread_of
+from turnloom.processing.conversations.replies import is_masked
 from turnloom.processing.conversations.role_names import is_with_a_model, model_role, responders_among
 
 _NOT_DATA = ("dataset_info", "dataset_infos", "schema")
@@ -36,7 +37,13 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     """Conversations with a model, in any provider's or trainer's layout; questions and answers; recorded dialogues."""
 
     corpus = "conversations"
-    columns = {**REPLIES, "label": datasets.Value("int32"), "tools": OBJECTS, "rejected": OBJECTS}
+    columns = {
+        **REPLIES,
+        "label": datasets.Value("int32"),
+        "tools": OBJECTS,
+        "rejected": OBJECTS,
+        "chat_template_kwargs": datasets.Json(),
+    }
     suffixes = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv", ".xlsx")
     BUILDER_CONFIG_CLASS = _Config
     download_hint = "It is any file of conversations."
@@ -59,7 +66,8 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     def _rows(self, reader: Reader, record: Any) -> list[Example]:
         conversation = conversation_of(record)
         pass_over(reader, conversation.unread)
-        shared = {"label": conversation.label, "tools": stored(conversation.tools) or None, "rejected": None}
+        shared: Example = {"label": conversation.label, "tools": stored(conversation.tools) or None, "rejected": None}
+        shared["chat_template_kwargs"] = stored([conversation.options])[0] if conversation.options else None
         rows = []
         for answer in conversation.answers or [[]]:
             items = [*conversation.items, *answer]
@@ -70,8 +78,9 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
                 rows += self._model_rows(reader, conversation, answer)
             else:
                 rows += self._recorded_rows(reader, items, len(conversation.items) if answer else 0)
+        texts = [*(shared["tools"] or ()), shared["chat_template_kwargs"] or ""]
         for row in rows:
-            as_texts([*row["utterances"], *row["messages"], *(shared["tools"] or ())], "a message")  # type: ignore[misc]
+            as_texts([*row["utterances"], *row["messages"], *texts], "a message")
         return [shared | row for row in rows]
 
     def _wants_another_speaker(self, reader: Reader, speakers: list[str]) -> bool:

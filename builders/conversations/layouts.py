@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import MEDIA, SYSTEM_ROLES, parsed
+from turnloom._core.roles import CONTINUES, MEDIA, SYSTEM_ROLES, parsed
 from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.values import as_flag, as_list, as_objects, as_text, field, listed, plain_name, shown
@@ -25,6 +25,7 @@ class Conversation(NamedTuple):
     answers: list[list[Item]]
     rejected: list[Item]
     tools: list[Any]
+    options: dict[str, Any]  # for the chat template
     label: int
     unread: list[str]
     is_story: bool  # as in SODA, where Client, Agent and Model are characters like any other
@@ -54,15 +55,20 @@ def conversation_of(record: Any) -> Conversation:
         raise RecordError("no turns", "the conversation has no turns")
     if system and model_role(items[0]["role"]) != "system":
         items = [{"role": "system", "content": text_of(system, "system")}, *items]
+    if model_role(items[-1]["role"]) == "assistant" and not items[-1].get("tool_calls"):  # a prefill
+        answers = [[first | {CONTINUES: True}, *rest] for first, *rest in filter(None, answers)]
     label = _label(fields)
     if label is not None and not answers and model_role(items[-1]["role"]) != "user":  # it judges the last reply alone
         items, answers = items[:-1], [items[-1:]]
     tools = tools_of(fields.take("tools", "functions"))
+    if not isinstance(options := parsed(fields.take("chattemplatekwargs")) or {}, dict):
+        raise RecordError("wrong type", f"chat_template_kwargs must be an object, not {shown(options)}")
     for key, value in fields.left.items():
         if plain_name(key) in _LABEL_KEYS and value:
             problem = f"{key} may say what the answer is, and cannot be read in this record"
             raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
-    return Conversation(items, answers, rejected, tools, 1 if label is None else label, list(fields.left), is_story)
+    label = 1 if label is None else label
+    return Conversation(items, answers, rejected, tools, options, label, list(fields.left), is_story)
 
 
 def is_conversation(record: dict[str, Any]) -> bool:

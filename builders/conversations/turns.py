@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from turnloom._core.roles import Message, calls_in, parsed, without_parts
+from turnloom._core.roles import Message, calls_in, parsed
 from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.fields import Fields
-from turnloom.builders._readers.values import as_float, as_text, plain_name, shown
+from turnloom.builders._readers.values import as_text, plain_name, shown
 from turnloom.builders.conversations.providers import plain_items
 from turnloom.errors import RecordError
+from turnloom.processing.conversations.replies import plain_messages
 from turnloom.processing.conversations.role_names import plain_speaker, roles_of
 
 Item = dict[str, Any]  # a turn with `role`, which may be any speaker, and `content`
@@ -80,53 +81,16 @@ def _named_items(turn: dict[str, Any]) -> Iterator[Item]:
 
 def messages_of(items: Sequence[Item]) -> list[Message]:
     """Of a conversation with a model. Reasoning, words and calls that come as items of their own are one reply."""
-    roles, messages = roles_of([item["role"] for item in items]), list[Message]()
-    is_thought = False
-    for item, role in zip(items, roles, strict=True):
+    named, calls = list[Item](), set[int]()
+    for item, role in zip(items, roles_of([item["role"] for item in items]), strict=True):
         if role is None:
             known = "system, user, assistant, tool, or ShareGPT's human, gpt, function_call, observation"
             raise RecordError("unknown role", f"the role {shown(item['role'])} is not one of {known}")
-        is_call = plain_speaker(item["role"]) in _CALLS
-        message = _message(item | {"content": "", "tool_calls": item["content"]} if is_call else item, role)
-        if role == "assistant" and (is_thought or is_call) and messages and messages[-1]["role"] == role:
-            message = _joined(messages.pop(), message)
-        is_thought = item.get("channel") == "analysis" and "tool_calls" not in message
-        messages.append(message)
-    return messages
-
-
-def is_masked(item: Item) -> bool:
-    """Whether a loss flag says that the turn is only context."""
-    found = False
-    for key, value in item.items():
-        if (name := plain_name(key)) in names.LOSS_FLAGS and value is not None:
-            if isinstance(value, list | dict) or as_float(value, key) not in (0, 1):
-                raise RecordError("loss weight", f"{key} is {shown(value)}, and a reply has the weight 0 or 1")
-            found |= as_float(value, key) == (name == "masked")
-    return found
-
-
-def _message(item: Item, role: str) -> Message:
-    if len(item) == 2 and isinstance(item["content"], str):
-        return {"role": role, "content": item["content"]}
-    message = {key: value for key, value in item.items() if plain_name(key) not in names.LOSS_FLAGS} | {"role": role}
-    if "tool_calls" in message:
-        message["tool_calls"] = calls_in(message["tool_calls"])
-    if role == "assistant":
-        parts = item["content"] if isinstance(item["content"], list) else []
-        marks = {is_masked(part) for part in parts if isinstance(part, dict)}
-        if len(marks) > 1 or item.get("train_detail"):
-            raise RecordError("loss flag on a part", "only a part of a reply is to be trained on; make it a whole one")
-        message |= {"weight": 0} if is_masked(item) or True in marks else {}
-    message = without_parts(message)
-    if role == "assistant" and message.pop("channel", None) == "analysis" and (thought := message["content"]):
-        message |= {"content": "", "reasoning_content": thought}
-    return message
-
-
-def _joined(earlier: Message, later: Message) -> Message:
-    joined = earlier | later | {"content": earlier["content"] + later["content"]}
-    if "reasoning_content" in earlier and "reasoning_content" in later:
-        joined["reasoning_content"] = f"{earlier['reasoning_content']}\n\n{later['reasoning_content']}"
-    calls = [*earlier.get("tool_calls", ()), *later.get("tool_calls", ())]
-    return joined | ({"tool_calls": calls} if calls else {})
+        own = {"role": role, "content": item["content"]}
+        if role != item["role"] and plain_speaker(item["role"]) in _CALLS:
+            calls.add(len(named))
+            own = item | {"role": role, "content": "", "tool_calls": calls_in(item["content"])}
+        elif len(item) > 2:
+            own = item | own | ({"tool_calls": calls_in(item["tool_calls"])} if "tool_calls" in item else {})
+        named.append(own)
+    return plain_messages(named, calls)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from turnloom._core.options import flag, option
 from turnloom.builders._base.chat_log import own_columns
 from turnloom.builders._readers.config import TableConfig, TimedConfig
-from turnloom.builders._readers.layout_names import LOSS_FLAGS
 from turnloom.builders._readers.message_columns import USUAL
 from turnloom.builders._readers.renaming import pairs_of
 from turnloom.builders._readers.values import plain_name
+from turnloom.processing.conversations.replies import LOSS_FLAGS
 
 NEEDED = ("speaker", "text")
 DETAILS = ("toolcalls", "functioncall", "toolcallid", "reasoningcontent", *LOSS_FLAGS)  # of a model's message

@@ -1,93 +1,195 @@
-"""From a talk to the messages that a template gets, cut to fit."""
+"""From talks to rows of at most `max_length` tokens, which together have the loss on each reply once."""
 
-import bisect
 import functools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.ragged import Ragged
+from turnloom._core.roles import Message
 from turnloom.processing.chat.rendering import RefusedError
-from turnloom.processing.chat.replies import NO_REASONING, Draft, LeftOutError
-from turnloom.processing.chat.talks import Chosen, Talk, chosen_of, labels_all, with_system_in_question
-from turnloom.processing.chat.template import ChatTemplate
-from turnloom.processing.chat.tokens import ChatTokens, with_rows
+from turnloom.processing.chat.shapes import Shaped
+from turnloom.processing.chat.steps import REFUSED
+from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, whole, with_system_in_question
+from turnloom.processing.chat.template import ChatTemplate, Draft, LeftOutError, Templates
+from turnloom.processing.chat.tokens import ChatTokens
+from turnloom.processing.chat.windows import Planner, turn_sizes
 
-REFUSED = skipped("the chat template refuses the conversation")
 TOO_LONG = skipped("too long even with one turn of context")
+NO_OPENING = skipped("a reply before any question, which the chat template refuses")
 OLDEST_DROPPED, KNOWLEDGE_DROPPED = truncated("oldest turns dropped"), truncated("knowledge dropped")
 SYSTEM_MOVED = changed("system message put in the first question")
 
 
+class Row(NamedTuple):
+    """`talk` is its number in the batch, and `notes` the names of its counts."""
+
+    talk: int
+    window: Window
+    shown: Shown
+    notes: set[str]
+
+
 class Fitted(NamedTuple):
-    """`chosen` is None for a talk that gives no row. `notes` are the names of its counts."""
+    """`lost` counts, by talk and reason, the replies that are in no row. `faults` has the talks that give no row."""
 
-    chosen: Chosen | None
+    rows: list[Row]
+    ids: Ragged
+    labels: Ragged
+    lost: Counter[tuple[int, str]]
+    faults: dict[int, tuple[str, str]]  # the name of the count, and what the template said
+
+
+class _Tried(NamedTuple):
+    row: Row
     draft: Draft
-    notes: Sequence[str]
-
-
-def left_out(reason: str) -> Fitted:
-    return Fitted(None, Draft("", ()), [reason])
+    chains: list[list[int]]  # of turns. The draft labels the last.
 
 
 class Fitter:
-    def __init__(self, template: ChatTemplate, tokens: ChatTokens, max_length: int, train_on: str | None) -> None:
-        self._template, self._tokens, self._max_length, self._train_on = template, tokens, max_length, train_on
+    """Without `parts_samples`, a conversation is cut for its length alone, as is right where others will render it."""
 
-    def fit(self, talks: Sequence[Talk]) -> tuple[list[Fitted], Ragged, Ragged]:
-        """What became of each talk, and its ids and labels."""
-        fitted = [left_out(talk.fault) if talk.fault else self._cut(talk, self._first(talk), 0) for talk in talks]
-        ids, labels = self._tokens.encode([each.draft for each in fitted])
-        too_long = np.flatnonzero(ids.lengths > self._max_length)
-        if not len(too_long):
-            return fitted, ids, labels
-        for row in too_long.tolist():
-            fitted[row] = self._shortened(talks[row])
-        own_ids, own_labels = self._tokens.encode([fitted[row].draft for row in too_long])
-        return fitted, with_rows(ids, too_long, own_ids), with_rows(labels, too_long, own_labels)
+    def __init__(self, templates: Templates, tokens: ChatTokens, max_length: int, parts_samples: bool) -> None:
+        self._templates, self._tokens, self._max_length = templates, tokens, max_length
+        self._parts_samples = parts_samples
 
-    def _first(self, talk: Talk) -> int:
-        if self._template.traits.takes_assistant_first:
-            return 0
-        opening = talk.turns[: talk.questions[0]]
-        return 0 if talk.has_roles and all(turn["role"] != "assistant" for turn in opening) else talk.questions[0]
+    def _template_of(self, talk: Talk) -> ChatTemplate:
+        return self._templates.of(bool(talk.tools), talk.options)
 
-    def _shortened(self, talk: Talk) -> Fitted:
-        """The oldest exchanges go first, and then the knowledge. A cut is before a question, so calls keep results."""
-        cuts = [(start, 0) for start in talk.questions if start > self._first(talk)]
-        cuts += [(talk.questions[-1], dropped) for dropped in range(1, len(talk.knowledge) + 1)]
-        cut = functools.cache(lambda at: self._cut(talk, *cuts[at]))
+    def fit(self, talks: Sequence[Talk]) -> Fitted:
+        """Each round tokenizes a batch of windows. One that is too long, or has samples left over, gives the next."""
+        rows, ids, labels = list[Row](), list[Ragged](), list[Ragged]()
+        lost, faults = Counter[tuple[int, str]](), dict[int, tuple[str, str]]()
+        talks = [talk if talk.fault else adapted(talk, self._template_of(talk)) for talk in talks]
+        pending = [(number, whole(talk)) for number, talk in enumerate(talks) if not talk.fault]
+        shaped: dict[int, Shaped] = {}
+        while True:
+            tried = list(self._tried(talks, pending, shaped, lost, faults))
+            drafts = [each.draft for each in tried]
+            tokens, pending = self._tokens.encode(drafts), []
+            fits = tokens.ids.lengths <= self._max_length
+            for at, ((number, window, _, _), draft, chains) in enumerate(tried):
+                if fits[at]:
+                    rows.append(tried[at].row)
+                    pending += [(number, _up_to(talks[number], window, chain)) for chain in chains[:-1]]
+                else:
+                    turns = [talks[number].turns[turn] for turn in window.turns]
+                    sizes = turn_sizes(turns, draft.text, functools.partial(tokens.before, at))
+                    for shorter in self._shorter(talks[number], window, chains, *sizes):
+                        pending += [(number, shorter)] if shorter else []
+                        lost[number, TOO_LONG] += shorter is None
+            kept = np.flatnonzero(fits)
+            ids.append(tokens.ids.take(kept))
+            labels.append(tokens.labels(drafts).take(kept))
+            if not pending:
+                break
+        order = sorted(range(len(rows)), key=lambda at: (rows[at].talk, rows[at].window.turns[-1]))
+        chosen = np.array([at for at in order if rows[at].talk not in faults], np.int64)
+        lost = Counter({key: number for key, number in lost.items() if number and key[0] not in faults})
+        all_ids, all_labels = Ragged.stack(ids).take(chosen), Ragged.stack(labels).take(chosen)
+        return Fitted([rows[at] for at in chosen], all_ids, all_labels, lost, faults)
 
-        def fits(at: int) -> bool:
-            return len(self._tokens.encode([cut(at).draft])[0].values) <= self._max_length
+    def _tried(
+        self,
+        talks: Sequence[Talk],
+        pending: list[tuple[int, Window]],
+        shaped: dict[int, Shaped],
+        lost: Counter[tuple[int, str]],
+        faults: dict[int, tuple[str, str]],
+    ) -> Iterator[_Tried]:
+        """`shaped` keeps each turn of a talk with roles, by its identity, for the later rows that repeat it."""
+        for number, given in pending:
+            talk, template = talks[number], self._template_of(talks[number])
+            window = opened(talk, given, template)
+            lost[number, NO_OPENING] += len(given.targets) - len(window.targets)
+            if not window.targets or number in faults:
+                continue
+            shown, is_moved = shown_to(template, talk, window)
+            if talk.people or talk.system or is_moved:
+                messages = list(map(template.shaped, shown.messages))
+            else:
+                messages = [
+                    shaped.get(id(own)) or shaped.setdefault(id(own), template.shaped(own)) for own in shown.messages
+                ]
+            try:
+                draft, chains, notes = template.draft(messages, talk.tools, shown.replies)
+            except LeftOutError as error:
+                faults[number] = (error.args[0], "")
+                continue
+            except RefusedError as error:
+                faults[number] = (REFUSED, error.cause)
+                continue
+            chains = [[turn for at in chain for turn in shown.targets[at]] for chain in chains]
+            if not self._parts_samples:
+                chains = [[turn for chain in chains for turn in chain]]
+            elif len(chains) > 1:
+                shown = shown._replace(
+                    replies={at: shown.replies[at] for at in list(shown.replies)[-len(draft.spans) :]}
+                )
+            notes.update([SYSTEM_MOVED] * (is_moved and not talk.people) + [KNOWLEDGE_DROPPED] * (window.dropped > 0))
+            notes.update([OLDEST_DROPPED] * _lacks_context(talk, window, chains[-1]))
+            yield _Tried(Row(number, window, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
 
-        first = bisect.bisect_left(range(len(cuts)), True, key=fits)
-        return cut(first) if first < len(cuts) else left_out(TOO_LONG)
+    def _shorter(
+        self, talk: Talk, window: Window, chains: list[list[int]], sizes: list[int], hidden: list[int]
+    ) -> Iterator[Window | None]:
+        """None for each reply that fits no row. The oldest turns go first, and then the knowledge."""
+        planner = Planner(talk, window, sizes, hidden, self._max_length)
+        for shorter, is_hopeless in (found for chain in chains for found in planner.windows(chain)):
+            if is_hopeless:
+                yield None
+            elif len(shorter.turns) < len(window.turns):
+                yield shorter
+            else:
+                yield shorter._replace(dropped=window.dropped + 1) if window.dropped < len(talk.knowledge) else None
 
-    def _cut(self, talk: Talk, start: int, dropped: int, only_last: bool = False) -> Fitted:
-        """From the turn `start` on, and without the last `dropped` passages of knowledge."""
-        traits = self._template.traits
-        chosen = chosen_of(talk, start, dropped, labels_all(talk, self._train_on) and not only_last)
-        notes = [OLDEST_DROPPED] * (start > 0) + [KNOWLEDGE_DROPPED] * (dropped > 0)
-        shown = chosen
-        # A user's own system message is moved only where there is no other way to render it.
-        is_unwanted = traits.refuses_system if talk.has_roles else not traits.shows_system
-        if is_unwanted and chosen.messages[0]["role"] == "system":
-            shown = with_system_in_question(chosen)
-            notes += [SYSTEM_MOVED] * talk.has_roles
-        try:
-            draft = self._template.draft(shown.messages, talk.tools, shown.leads)
-        except LeftOutError as error:
-            return left_out(error.args[0])
-        except RefusedError:
-            if talk.has_roles:
-                return left_out(REFUSED)
-            raise
-        is_stripped = NO_REASONING in draft.notes and self._template.knows_reasoning
-        if self._train_on is None and is_stripped and len(chosen.leads) > 1:
-            # The earlier replies have lost their reasoning, and would teach the model to answer with none.
-            return self._cut(talk, start, dropped, only_last=True)
-        return Fitted(chosen._replace(shown=shown.messages), draft, [*notes, *draft.notes])
+
+def adapted(talk: Talk, template: ChatTemplate) -> Talk:
+    """A developer's message is the system message, where the template has no such role."""
+    if template.traits.knows_developer or "developer" not in [turn["role"] for turn in talk.turns]:
+        return talk
+    turns: list[Message] = [turn | {"role": "system"} if turn["role"] == "developer" else turn for turn in talk.turns]
+    joined = next((at for at, turn in enumerate(turns) if turn["role"] != "system"), len(turns)) - 1
+    if joined > 0:
+        turns[: joined + 1] = [
+            turns[0] | {"content": "\n\n".join(own.get("content", "") for own in turns[: joined + 1])}
+        ]
+    return talk._replace(turns=turns, targets={at - max(joined, 0): own for at, own in talk.targets.items()})
+
+
+def opened(talk: Talk, window: Window, template: ChatTemplate) -> Window:
+    """Less the replies before the first question, if the template wants none there."""
+    if template.traits.takes_assistant_first:
+        return window
+    first = next((at for at, turn in enumerate(window.turns) if talk.turns[turn]["role"] == "user"), len(window.turns))
+    early = {turn for turn in window.turns[:first] if talk.turns[turn]["role"] not in ("system", "developer")}
+    if not early:
+        return window
+    turns, targets = ([turn for turn in own if turn not in early] for own in (window.turns, window.targets))
+    return window._replace(turns=turns, targets=targets)
+
+
+def shown_to(template: ChatTemplate, talk: Talk, window: Window) -> tuple[Shown, bool]:
+    """And whether the system message was moved. A user's own is moved only if there is no other way to render it."""
+    shown, traits = shown_of(talk, window), template.traits
+    is_unwanted = not traits.shows_system if talk.people else traits.refuses_system
+    is_moved = is_unwanted and shown.messages[0]["role"] == "system"
+    return with_system_in_question(shown) if is_moved else shown, is_moved
+
+
+def _up_to(talk: Talk, window: Window, chain: list[int]) -> Window:
+    """In a stretch, a row that has few of its replies has no more context than they need."""
+    turns = window.turns[: window.turns.index(chain[-1]) + 1]
+    if talk.contexts:
+        needed = {turn for target in chain for turn in talk.contexts[target]}
+        turns = [turn for turn in turns if turn >= chain[0] or turn in needed]
+    return Window(turns, chain, window.dropped)
+
+
+def _lacks_context(talk: Talk, window: Window, targets: list[int]) -> bool:
+    if len(window.turns) > window.turns[-1]:
+        return False
+    return not talk.contexts or not set(window.turns).issuperset(turn for at in targets for turn in talk.contexts[at])

@@ -1,5 +1,6 @@
-"""The rows of any dialogue corpus, or of any dataset with `messages`, as talks."""
+"""The rows of any dialogue corpus as talks."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,59 +11,57 @@ import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
-from turnloom._core.json_columns import decoded, stored_type, without_nulls
 from turnloom._core.ragged import Array, Ragged, nest, numbers
-from turnloom._core.roles import MEDIA, NO_TEXT, by_speaker, parsed, tools_in, without_parts
-from turnloom.errors import RecordError
+from turnloom._core.roles import PLACEHOLDER, Message
+from turnloom._core.tables import RESPONSES
 from turnloom.processing._shared.conversations import parents_of, per_turn
 from turnloom.processing._shared.rounds import Rounds, best_paragraphs, stripped
 from turnloom.processing._shared.vocabulary import split_words
-from turnloom.processing.chat.talks import Talk, is_target
+from turnloom.processing.chat.talks import Talk
+from turnloom.processing.chat.with_roles import NO_QUESTION, NO_REPLY, placeholders, role_columns, talks_with_roles
 
-FALSE, NO_REPLY, NO_QUESTION = skipped("false response"), skipped("no reply"), skipped("no turn by anyone else")
-HAS_MEDIA, EMPTY_LEFT_OUT, OFF_PATH = (
-    skipped(MEDIA),
-    changed("empty turns left out"),
-    changed("other branches left out"),
-)
+FALSE = skipped("false response")
+EMPTY_LEFT_OUT, OFF_PATH = changed("empty turns left out"), changed("other branches left out")
 
-_Round: TypeAlias = tuple[int, list[tuple[str, str]], list[str]]  # its row, turns and passages
+_Round: TypeAlias = tuple[int, list[str], list[str]]  # its row, turns and passages
+
+_LEADING_MENTIONS = re.compile(r"(?:@user\b[\s,:]*)+")
+_ONLY_PLACEHOLDERS = re.compile(rf"(?:{PLACEHOLDER}|[\s,.:])*")
 
 
 class ReadingOptions(NamedTuple):
     knowledge: str
     system_prompt: str
     only_path: bool
+    train_on: str | None
 
 
 def talks_of(
     batch: pa.Table, features: datasets.Features, options: ReadingOptions, is_false: Array
 ) -> list[list[Talk]]:
     """For each row one, or one for each of its rounds where it has `histories`."""
-    has_roles = is_given(batch, "messages") & holds_messages(features)
+    names = role_columns(features)
+    has_roles = is_given(batch, names[0]) if names else np.zeros(len(batch), bool)
     is_grounded = is_given(batch, "histories") & ~has_roles
     plain, grounded, with_roles = map(np.flatnonzero, (~is_grounded & ~has_roles, is_grounded, has_roles))
     by_row: list[list[Talk]] = [[] for _ in range(len(batch))]
     systems = _systems(batch, options.system_prompt.strip())
-    for at, talk in enumerate(_plain(batch.take(plain), options.only_path)) if len(plain) else ():
+    for at, talk in enumerate(_plain(batch.take(plain), options)) if len(plain) else ():
         row = plain[at]
         by_row[row].append(talk._replace(system=systems[row]) if systems[row] else talk)
     for at, turns, passages in _grounded(batch.take(grounded), options.knowledge) if len(grounded) else ():
-        talk = _talk(turns, is_history=True)
+        # A history in which the responder opens starts with an empty text, which stands for no turn.
+        first = int(turns[:1] == [""])
+        talk = _talk(turns[first:], [1 + place % 2 for place in range(first, len(turns))], options.train_on == "all")
         by_row[grounded[at]].append(talk._replace(system=systems[grounded[at]], knowledge=passages))
-    for at, talk in enumerate(_with_roles(batch.take(with_roles))) if len(with_roles) else ():
-        by_row[with_roles[at]].append(_with_prompt(talk, systems[with_roles[at]]))
+    if len(with_roles):
+        own, rows = batch if has_roles.all() else batch.take(with_roles), with_roles.tolist()
+        found = talks_with_roles(own, names, options.train_on == "last", [systems[row] for row in rows])
+        for row, talk in zip(rows, found, strict=True):
+            by_row[row].append(talk)
     for row in np.flatnonzero(is_false):
-        by_row[row][-1:] = [talk._replace(fault=FALSE) for talk in by_row[row][-1:]]
+        by_row[row][-1:] = [Talk(fault=FALSE) for _ in by_row[row][-1:]]
     return by_row
-
-
-def holds_messages(features: datasets.Features) -> bool:
-    """Beside `utterances`, a column of that name may hold anything, such as their number."""
-    feature = features.get("messages")
-    item = getattr(feature, "feature", feature)
-    has_roles = isinstance(item, datasets.Json) or (isinstance(item, dict) and "role" in item)
-    return feature is not None and (has_roles or "utterances" not in features)
 
 
 def _systems(batch: pa.Table, prompt: str) -> list[list[str]]:
@@ -75,28 +74,58 @@ def _systems(batch: pa.Table, prompt: str) -> list[list[str]]:
     ]
 
 
-def _talk(turns: list[tuple[str, str]], notes: Sequence[str] = (), is_history: bool = False) -> Talk:
-    if not turns or turns[-1][1] in ("", NO_TEXT):
-        return Talk((), (), fault=NO_REPLY)
-    said = [turn for turn in turns if turn[1]]
-    questions = [at for at, turn in enumerate(said) if turn[0] == "user"]
-    # A history in which the responder opens starts with an empty text, which stands for no turn.
-    notes = [*notes, EMPTY_LEFT_OUT] if not all(text for _, text in turns[is_history:]) else notes
-    return Talk(said, questions, fault="" if questions else NO_QUESTION, notes=notes)
+def _talk(
+    texts: Sequence[str],
+    people: Sequence[int],
+    takes_all: bool,
+    parents: Sequence[int] = (),
+    contexts: Sequence[Sequence[int]] = (),
+) -> Talk:
+    """The last speaker is the assistant. Each of the `contexts` ends in a reply, and with none the last turn is one."""
+    if not texts or not texts[-1]:
+        return Talk(fault=NO_REPLY)
+    turns, places, wanted = list[Message](), dict[int, int](), {own[-1] for own in contexts} or {len(texts) - 1}
+    targets, has_question = {}, False
+    for at, (text, person) in enumerate(zip(texts, people, strict=True)):
+        if text:
+            places[at], is_ours = len(turns), person == people[-1]
+            if is_ours and (mentions := _LEADING_MENTIONS.match(text)):
+                text = text[mentions.end() :] or text
+            if is_ours and has_question and (takes_all or at in wanted) and not _ONLY_PLACEHOLDERS.fullmatch(text):
+                targets[len(turns)] = placeholders(text)
+            has_question = has_question or not is_ours
+            turns.append({"role": "assistant" if is_ours else "user", "content": text})
+    if not targets or (len(turns) - 1 not in targets and not contexts):
+        return Talk(fault=NO_REPLY if has_question else NO_QUESTION)
+    answered = {
+        places[at]: places[parent]
+        for at, parent in enumerate(parents)
+        if parent in places and at in places and people[at] == people[-1]
+    }
+    needed = {places[own[-1]]: [places[at] for at in own if at in places] for own in contexts if own[-1] in places}
+    needed = {target: needed.get(target, []) for target in targets} if contexts else {}
+    notes = [EMPTY_LEFT_OUT] * (len(turns) < len(texts))
+    return Talk(turns, targets, [people[at] for at in places], answered, needed, notes=notes)
 
 
-def _plain(batch: pa.Table, only_path: bool) -> Iterator[Talk]:
-    said, by_row = read_texts(batch, "utterances", 1)
-    for name in ["speakers", "reply_to"] if only_path else ["speakers"]:
+def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
+    for name in ["utterances", "speakers", *["reply_to"] * options.only_path]:
         if name not in batch.column_names:  # a column of messages excuses only the rows that have some
             refuse(batch, np.arange(len(batch)), f"there are neither messages nor {name}")
-    speakers = per_turn(batch, "speakers", by_row.lengths).to_arrow().to_pylist()
-    paths = map(_path, parents_of(batch, by_row.lengths).to_arrow().to_pylist()) if only_path else [[]] * len(batch)
-    for texts, people, path in zip(_chosen(said, by_row), speakers, paths, strict=True):
-        if 1 < len(path) < len(texts):  # a turn that is linked to none answers the one before it
-            yield _talk(by_speaker([texts[at] for at in path], [people[at] for at in path]), [OFF_PATH])
+    said, by_row = read_texts(batch, "utterances", 1)
+    speakers, takes_all = per_turn(batch, "speakers", by_row.lengths).to_lists(), options.train_on == "all"
+    linked = np.flatnonzero(is_given(batch, "reply_to") | options.only_path)
+    found = parents_of(batch.take(linked), by_row.lengths[linked]).to_lists() if len(linked) else []
+    links = dict(zip(linked.tolist(), found, strict=True))
+    marks = batch[RESPONSES].to_pylist() if RESPONSES in batch.column_names else [None] * len(batch)
+    for row, (texts, people) in enumerate(zip(_chosen(said, by_row), speakers, strict=True)):
+        parents = links.get(row, [])
+        # A turn that is linked to none answers the one before it.
+        if options.only_path and 1 < len(path := _path(parents)) < len(texts):
+            talk = _talk([texts[at] for at in path], [people[at] for at in path], takes_all)
+            yield talk._replace(notes=[*talk.notes, OFF_PATH])
         else:
-            yield _talk(by_speaker(texts, people))
+            yield _talk(texts, people, takes_all, parents, [own["turns"] for own in marks[row] or ()])
 
 
 def _path(parents: list[int]) -> list[int]:
@@ -105,38 +134,6 @@ def _path(parents: list[int]) -> list[int]:
     while parents and parents[path[-1]] >= 0:
         path.append(parents[path[-1]])
     return path[::-1]
-
-
-def _with_roles(batch: pa.Table) -> Iterator[Talk]:
-    rows = zip(_decoded(batch, "messages"), _decoded(batch, "tools"), strict=True)
-    for row, (given, tools) in enumerate(rows):
-        try:
-            if not isinstance(given := parsed(given), list):
-                raise RecordError("not a list", "messages must be a list of objects with role and content")
-            messages, tools = [without_parts(parsed(message)) for message in given], tools_in(tools)
-        except RecordError as error:
-            refuse(batch, np.array([] if error.reason == MEDIA else [row]), str(error))
-            yield Talk((), (), fault=HAS_MEDIA)
-            continue
-        last = max((at for at, message in enumerate(messages) if is_target(message)), default=0)
-        questions = [at for at, message in enumerate(messages[:last]) if message["role"] == "user"]
-        fault = "" if questions else NO_QUESTION if any(map(is_target, messages)) else NO_REPLY
-        yield Talk(messages, questions, tools=tools, has_roles=True, fault=fault)
-
-
-def _decoded(batch: pa.Table, name: str) -> list[Any]:
-    if name not in batch.column_names:
-        return [None] * len(batch)
-    values, kind = batch[name].to_pylist(), batch[name].type
-    return without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]
-
-
-def _with_prompt(talk: Talk, system: list[str]) -> Talk:
-    """A prompt that was asked for opens the conversation's own system message."""
-    if not system or talk.fault or talk.turns[0]["role"] != "system":
-        return talk._replace(system=system)
-    own, *others = talk.turns
-    return talk._replace(turns=[own | {"content": "\n\n".join([*system, own.get("content", "")])}, *others])
 
 
 def _grounded(batch: pa.Table, knowledge: str) -> Iterator[_Round]:
@@ -155,8 +152,7 @@ def _grounded(batch: pa.Table, knowledge: str) -> Iterator[_Round]:
         paragraphs, questions = words.take(np.arange(len(offered))), words.take(np.arange(len(offered), len(words)))
         passages = _chosen(offered, best_paragraphs(paragraphs, by_dialogue.offsets, questions, rounds.dialogue))
     for lines, dialogue, known in zip(_chosen(said, history), rounds.dialogue, passages, strict=True):
-        turns = [("assistant" if at % 2 else "user", text) for at, text in enumerate(lines)]
-        yield dialogue, [] if len(turns) % 2 else turns, known
+        yield dialogue, [] if len(lines) % 2 else lines, known
 
 
 def _word_ids(texts: pa.Array) -> Ragged:

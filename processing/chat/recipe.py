@@ -1,12 +1,12 @@
 """The chat recipe's settings, columns and steps."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import datasets
 import numpy as np
 import pyarrow as pa
 
@@ -14,55 +14,49 @@ from turnloom._core.columns import Batch, Column, fixed_dimensions
 from turnloom._core.counts import counted, targets_of
 from turnloom._core.description import Description, Measures, Style
 from turnloom._core.draws import Draws
+from turnloom._core.inputs import source_of
 from turnloom._core.options import option, repeated_option
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
+from turnloom._core.tables import RESPONSES
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
-from turnloom.processing.chat import fitting, reading, replies
-from turnloom.processing.chat.fitting import Fitted, Fitter, left_out
+from turnloom.processing.chat.counting import REPLIES, count_columns, not_shown
+from turnloom.processing.chat.fitting import Fitted, Fitter
 from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_of, option_values
-from turnloom.processing.chat.reading import NO_REPLY, ReadingOptions, holds_messages, talks_of
-from turnloom.processing.chat.replies import Draft
-from turnloom.processing.chat.styles import messages_column, prompts_and_completions
-from turnloom.processing.chat.talks import Talk, chosen_of, labels_all
-from turnloom.processing.chat.template import ChatTemplate
+from turnloom.processing.chat.reading import ReadingOptions, talks_of
+from turnloom.processing.chat.styles import text_columns, text_rows, unfitted
+from turnloom.processing.chat.template import Templates
 from turnloom.processing.chat.tokens import ChatTokens
+from turnloom.processing.chat.with_roles import OPTIONS, role_columns
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, tokenizer_option
 from turnloom.processing.toolkit.tokenizing.spans import styled
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
-# A row is skipped for the first reason that holds.
-_FLAGS = (
-    *(reading.FALSE, reading.HAS_MEDIA, reading.NO_QUESTION, fitting.TOO_LONG, fitting.REFUSED),
-    *(replies.REWRITTEN, replies.NO_CALLS, NO_REPLY, fitting.OLDEST_DROPPED, fitting.KNOWLEDGE_DROPPED),
-    *(reading.EMPTY_LEFT_OUT, reading.OFF_PATH, fitting.SYSTEM_MOVED),
-    *(replies.NO_REASONING, replies.NO_SYSTEM, replies.NO_ASIDE),
-)
 _USED = ("label", "group", "histories", "persona", "knowledge", "knowledge_candidates", "knowledge_answer_index")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chat(TokenizingRecipe):
-    """A chat model's inputs, through the tokenizer's own chat template, with the loss on the reply."""
+    """A chat model's inputs, through the tokenizer's own chat template, with the loss on each reply once."""
 
     name = "chat"
     needs = ("utterances", "speakers")
-    uses = (*_USED, "messages", "tools")
+    uses = (*_USED, "messages", "tools", "prompt", "completion", "system", OPTIONS, "reply_to", "is_response")
     keyed_by = ("messages", "prompt", "input_ids", "labels")
     default_corpus = "focus"
     window_rows = 256
 
     tokenizer: Any = tokenizer_option(None)
-    max_length: int = option(2048, "Tokens in a row, at most. The oldest turns go first.", minimum=4)
+    max_length: int = option(2048, "Tokens in a row, at most. A longer conversation goes on in another.", minimum=4)
     knowledge: Literal["gold", "ranked", "none"] = option(
         "gold", "In the system message: the right candidate, the five best paragraphs, or no knowledge."
     )
     train_on: Literal["last", "all"] | None = option(
-        None, "Put the loss on the last reply, or on all turns of its speaker. By default all, where rows have roles."
+        None, "Put the loss on a conversation's last reply, or on all turns of its speaker. By default, on each reply."
     )
     system_prompt: str = option("", "Text that opens the system message.")
     style: Literal["tokens", "messages", "prompt-completion"] = option(
@@ -73,6 +67,9 @@ class Chat(TokenizingRecipe):
     chat_template: str | Path | None = option(None, "A Jinja file, in the place of the tokenizer's chat template.")
     template_option: tuple[str, ...] = repeated_option("NAME=VALUE for the template, such as enable_thinking=false.")
     date: str = option("2026-01-01", "The day that a template prints for today, as YYYY-MM-DD.")
+    on_error: Literal["stop", "skip"] = option(
+        "stop", "Stop at a bad record or one that the template cannot show, or skip and count it."
+    )
 
     def __post_init__(self) -> None:
         if isinstance(self.template_option, Mapping):
@@ -82,8 +79,8 @@ class Chat(TokenizingRecipe):
         object.__setattr__(self, "date", day_of(self.date).date().isoformat())
         if self.packing and self.style != "tokens":
             raise SettingsError(f"--packing joins tokens, and --style {self.style} has none. Leave out one of the two.")
-        if self.context == "path":  # only then, since a stream's state vouches for each column that is read
-            object.__setattr__(self, "uses", (*self.uses, "reply_to"))
+        if self.context == "all" and self.train_on is None and self.style != "prompt-completion":
+            object.__setattr__(self, "uses", (*self.uses, RESPONSES))  # or else each response comes as a row
 
     @cached_property
     def tokens(self) -> Tokenizer:
@@ -95,10 +92,7 @@ class Chat(TokenizingRecipe):
 
     def columns(self) -> list[Column]:
         if self.style != "tokens":
-            names = ["messages"] if self.style == "messages" else ["prompt", "completion"]
-            if not self._writes_json:
-                return [Column(name, "messages") for name in names]
-            return [Column(name, "objects") for name in names + ["tools"] * ("tools" in self.input_split.features)]
+            return text_columns(self.style, self.input_split.features)
         pad, mask = self.tokens.find("pad"), self._marks
         ids = Column("input_ids", shape=("tokens",), pad=self.tokens.id("eos") if pad is None else pad, mask=mask)
         labels = Column("labels", shape=("tokens",), pad=IGNORED, mask=mask)
@@ -109,47 +103,41 @@ class Chat(TokenizingRecipe):
 
     def missing_columns(self, columns: Collection[str]) -> list[str]:
         needed = ["utterances", "speakers", *["reply_to"] * (self.context == "path")]
-        return [] if "messages" in columns else [name for name in needed if name not in columns]
+        has_roles = "messages" in columns or ("prompt" in columns and "completion" in columns)
+        return [] if has_roles else [name for name in needed if name not in columns]
 
     def encode(self, batch: pa.Table) -> pa.Table:
-        options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path")
+        options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path", self.train_on)
         by_row = talks_of(batch, self.input_split.features, options, response_labels(batch, self.input_split) == 0)
-        talks = [talk for own in by_row for talk in own]
-        sources = np.repeat(batch["index"].to_numpy(), list(map(len, by_row)))
-        if self.tokenizer is None:
-            fitted = [self._whole(talk) for talk in talks]
-        else:
-            fitted, ids, labels = self._fitter.fit(talks)
-        flags = {name: np.zeros(len(talks), bool) for name in _FLAGS}
-        for row, (talk, each) in enumerate(zip(talks, fitted, strict=True)):
-            for note in (*talk.notes, *each.notes):
-                flags[note][row] = True
-        if self.style != "tokens":
-            return self._text_rows(talks, fitted, flags, sources)
-        counts = self.tokens.count_tokens(ids) | {targets_of("loss"): labels.sums(labels.values != IGNORED)}
-        flags[NO_REPLY] |= counts[targets_of("loss")] == 0
-        return pa.table(
-            {"input_ids": ids.to_arrow(), "labels": labels.to_arrow(), SOURCE_ROW: sources, **flags, **counts}
+        talks, places = (
+            [talk for own in by_row for talk in own],
+            np.repeat(np.arange(len(batch)), list(map(len, by_row))),
         )
+        fitted = unfitted(talks) if self.tokenizer is None else self._fitter.fit(talks)
+        if fitted.faults and self.on_error == "stop":
+            first = min(fitted.faults)
+            raise not_shown(source_of(batch, places[first]), self.tokens.name, *fitted.faults[first])
+        lost = fitted.lost + Counter((at, talk.fault) for at, talk in enumerate(talks) if talk.fault)
+        lost += Counter((at, reason) for at, (reason, _) in fitted.faults.items())
+        if self.style == "tokens":
+            rows, columns = fitted.rows, self._token_columns(fitted, len(lost))
+        else:
+            rows, columns = text_rows(fitted.rows, talks, self.columns(), len(lost))
+        owners = [row.talk for row in rows]
+        notes = [
+            [*row.notes, *(talks[row.talk].notes if before != row.talk else ())]
+            for before, row in zip([-1, *owners], rows, strict=False)
+        ]
+        columns[REPLIES] = np.array([len(row.shown.replies) for row in rows] + [0] * len(lost), np.int32)
+        columns[SOURCE_ROW] = batch["index"].take(places[[*owners, *(at for at, _ in lost)]])
+        return pa.table(columns | count_columns(notes, lost))
 
-    def _whole(self, talk: Talk) -> Fitted:
-        if talk.fault:
-            return left_out(talk.fault)
-        return Fitted(chosen_of(talk, 0, 0, labels_all(talk, self.train_on)), Draft("", ()), ())
-
-    def _text_rows(self, talks: list[Talk], fitted: list[Fitted], flags: dict[str, Array], sources: Array) -> pa.Table:
-        """A talk that is skipped keeps one empty row, which carries its count."""
-        names, rows, owners = [column.name for column in self.columns()], list[dict[str, Any]](), list[int]()
-        for at, (talk, (chosen, _, _)) in enumerate(zip(talks, fitted, strict=True)):
-            found = [{"messages": chosen.messages}] if chosen else []
-            if chosen and self.style == "prompt-completion":
-                found = [{"prompt": prompt, "completion": reply} for prompt, reply in prompts_and_completions(chosen)]
-            rows += [row | {"tools": talk.tools} for row in found] or [{}]
-            owners += [at] * max(len(found), 1)
-        is_first = np.diff(owners, prepend=-1) > 0
-        columns = {name: messages_column([row.get(name, ()) for row in rows], self._writes_json) for name in names}
-        columns[SOURCE_ROW] = sources[owners]
-        return pa.table(columns | {name: flagged[owners] & is_first for name, flagged in flags.items()})
+    def _token_columns(self, fitted: Fitted, empty: int) -> dict[str, Any]:
+        """With some `empty` rows at the end."""
+        offsets = np.pad(fitted.ids.offsets, (0, empty), "edge")
+        ids, labels = Ragged(fitted.ids.values, offsets), Ragged(fitted.labels.values, offsets)
+        counts = self.tokens.count_tokens(ids) | {targets_of("loss"): labels.sums(labels.values != IGNORED)}
+        return {"input_ids": ids.to_arrow(), "labels": labels.to_arrow(), **counts}
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         if self.style != "tokens":
@@ -191,28 +179,20 @@ class Chat(TokenizingRecipe):
         """The column whose last value other than 0 is a row's last token."""
         return "position_ids" if self.packing else "attention_mask"
 
-    @property
-    def _writes_json(self) -> bool:
-        """Messages with more than a role and a text differ in their keys."""
-        features = self.input_split.features
-        keys = getattr(features.get("messages"), "feature", None)
-        is_plain = keys == dict.fromkeys(["role", "content"], datasets.Value("string")) and "tools" not in features
-        return holds_messages(features) and not is_plain
-
     @cached_property
     def _given_template(self) -> GivenTemplate:
         return GivenTemplate(str(self.chat_template))
 
     @cached_property
-    def _template(self) -> ChatTemplate:
-        return ChatTemplate(self.tokens, option_values(self.template_option), day_of(self.date))
+    def _templates(self) -> Templates:
+        return Templates(self.tokens, option_values(self.template_option), day_of(self.date))
 
     @cached_property
     def _fitter(self) -> Fitter:
-        return Fitter(self._template, ChatTokens(self.tokens), self.max_length, self.train_on)
+        return Fitter(self._templates, ChatTokens(self.tokens), self.max_length, self.style != "messages")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in ("_template", "_fitter")}
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_templates", "_fitter")}
 
     def idle_settings(self) -> dict[str, str]:
         idle = super().idle_settings()
@@ -222,9 +202,9 @@ class Chat(TokenizingRecipe):
             idle |= dict.fromkeys(["chat_template", "template_option"], "TRL applies its own, and this only counts")
         if self.tokenizer is None:
             idle["max_length"] = "there is no --tokenizer to count with"
-        elif self.template_option and (unused := self._template.unused_options):
+        elif self.template_option and (unused := self._templates.unused_options):
             idle["template_option"] = f"the chat template does not use {' or '.join(unused)}"
-        if holds_messages(self.input_split.features):
+        if role_columns(self.input_split.features):
             idle["context"] = "rows with messages have no branches"
         if self.knowledge == "ranked" and not self._finds_knowledge:
             idle["knowledge"] = "the rows lack the columns knowledge and histories"

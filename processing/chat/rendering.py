@@ -1,112 +1,99 @@
-"""Messages to text, through `apply_chat_template`."""
+"""Messages to text, in the Jinja sandbox of `apply_chat_template`.
+
+That method copies a conversation three times, and its sandbox inspects every attribute that a template reads. Here the
+reads that it always allows are answered at once, which takes a quarter of the time.
+"""
 
 import datetime
-import json
+import functools
 from collections.abc import Mapping, Sequence
+from types import BuiltinMethodType
 from typing import Any
 
 import jinja2
-import tokenizers
-from jinja2 import nodes
+from jinja2.runtime import LoopContext
 
 from turnloom._core.roles import Message
 from turnloom.errors import TokenizerError
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
+_OF_A_DICT = frozenset(dir(dict))
+_OF_A_LOOP = frozenset(["first", "last", "index", "index0", "length", "previtem", "nextitem"])
+_OF_A_TEXT = frozenset(["startswith", "endswith", "strip", "lstrip", "rstrip", "split", "replace"])
+
 
 class RefusedError(TokenizerError):
-    """The template raised an error for a conversation."""
+    """The template raised an error for a conversation. `cause` is what it said."""
+
+    cause = ""
+
+
+def template_source(tokenizer: Tokenizer, has_tools: bool) -> str:
+    """Of several named templates, the one that `apply_chat_template` takes."""
+    template = tokenizer.config.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}
+    if isinstance(template, dict):
+        template = (has_tools and template.get("tool_use")) or template.get("default")
+    if not template:
+        raise TokenizerError(
+            f"The tokenizer {tokenizer.name} has no chat template. Pass --tokenizer that of a chat model, "
+            "such as HuggingFaceTB/SmolLM2-135M-Instruct, or pass --chat-template."
+        )
+    return str(template)
 
 
 class Renderer:
-    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any], today: datetime.datetime) -> None:
-        from transformers import PreTrainedTokenizerFast
-
-        template = tokenizer.config.get("chat_template")
-        if isinstance(template, list):
-            template = {entry["name"]: entry["template"] for entry in template}
-        self.source: str = (template.get("default") if isinstance(template, dict) else template) or ""
-        if not self.source:
-            raise TokenizerError(
-                f"The tokenizer {tokenizer.name} has no chat template. Pass --tokenizer that of a chat model, "
-                "such as HuggingFaceTB/SmolLM2-135M-Instruct, or pass --chat-template."
-            )
-        # A template needs only the spellings of the special tokens, so this has no vocabulary.
+    def __init__(self, tokenizer: Tokenizer, source: str, options: Mapping[str, Any], today: datetime.datetime) -> None:
+        self.name, self.source = tokenizer.name, source
         specials = {name: token for name, token in tokenizer.config.items() if name.endswith("_token")}
-        empty = tokenizers.Tokenizer(tokenizers.models.BPE())
-        self._theirs: Any = PreTrainedTokenizerFast(tokenizer_object=empty, **specials)
-        self._theirs.chat_template = (
-            {name: _dated(source, today) for name, source in template.items()}
-            if isinstance(template, dict)
-            else _dated(self.source, today)
-        )
-        self.name, self._options = tokenizer.name, options
+        self._variables = {"documents": None, "strftime_now": today.strftime, **specials, **options}
 
     def text(self, messages: Sequence[Message], tools: Sequence[Any] = (), prompt: bool = False) -> str:
         """With `prompt`, it ends in the generation prompt."""
-        given = {"tools": list(tools) or None, "add_generation_prompt": prompt, "tokenize": False}
         try:
-            return str(self._theirs.apply_chat_template(list(messages), **given, **self._options))
+            return _compiled(self.source).render(
+                self._variables, messages=messages, tools=tools or None, add_generation_prompt=prompt
+            )
         except Exception as error:  # a template is a program, and can fail in any way
-            raise RefusedError(
-                f"The chat template of {self.name} refuses a conversation ({str(error) or type(error).__name__}). "
+            cause = str(error) or type(error).__name__
+            refusal = RefusedError(
+                f"The chat template of {self.name} refuses a conversation ({cause}). "
                 "Use another tokenizer, or pass --chat-template."
-            ) from error
+            )
+            refusal.cause = cause
+            raise refusal from error
 
 
-def _dated(source: str, today: datetime.datetime) -> str:
-    """With a macro that hides the function which reads the clock. A template can be passed data, but no function."""
-    if "strftime_now" not in source:
-        return source
-    values = {code: today.strftime(f"%{code}") for code in "aAbBcCdDeFGhHIjmMpRSTuUVwWxXyYzZ"}
-    values |= {f"-{code}": value.strip().removeprefix("0") for code, value in values.items()}
-    return (
-        "{%- macro strftime_now(format) -%}{%- for part in format.split('%') -%}"
-        "{%- set size = 0 if loop.first else 2 if part[:1] == '-' else 1 -%}"
-        "{{- " + json.dumps(values) + ".get(part[:size], '') + part[size:] -}}{%- endfor -%}{%- endmacro %}\n"
-    ) + source
+@functools.lru_cache(maxsize=8)
+def _compiled(source: str) -> jinja2.Template:
+    # No public name gives their sandbox, with its filters, tags and safeguards.
+    from transformers.utils.chat_template_utils import _compile_jinja_template
 
+    theirs: Any = _compile_jinja_template("").environment  # type: ignore[no-untyped-call,unused-ignore]
+    namespace, undefined = theirs.globals["namespace"], theirs.undefined
 
-def only_prints_content(source: str) -> bool:
-    """Whether nothing but the roles can change what a template writes around the texts of plain messages.
+    def attribute(owner: Any, name: str) -> Any:
+        kind = type(owner)
+        if kind is dict:
+            if name not in _OF_A_DICT:
+                return owner[name] if name in owner else undefined(obj=owner, name=name)
+            if name == "get":
+                return owner.get
+        elif (kind is LoopContext and name in _OF_A_LOOP) or (kind is str and name in _OF_A_TEXT):
+            return getattr(owner, name)
+        elif kind is namespace and name[0] != "_" and isinstance(value := getattr(owner, name, None), int | str):
+            return value
+        return theirs.getattr(owner, name)
 
-    It is so if the messages are only looped over and asked for a named key, and `content` goes straight to the output.
-    """
-    try:
-        tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(source)
-    except jinja2.TemplateSyntaxError:
-        return False
-    loops = [loop for loop in tree.find_all(nodes.For) if _name(loop.iter) == "messages"]
-    singles = {_name(loop.target) for loop in loops}
+    def call(context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        # Jinja adds the variables of the enclosing loop, for the functions that ask for the context.
+        if type(function) is BuiltinMethodType and named.keys() <= {"_loop_vars"}:
+            kind, name = type(function.__self__), function.__name__
+            if (kind is str and name in _OF_A_TEXT) or (kind is dict and name == "get"):
+                return function(*arguments)
+        return theirs.call(context, function, *arguments, **named)
 
-    def is_message(node: nodes.Node) -> bool:
-        is_indexed = isinstance(node, nodes.Getitem) and _name(node.node) == "messages" and _key(node) is None
-        return is_indexed or _name(node) in singles or _key(node) in ("previtem", "nextitem")
-
-    def is_blind(node: nodes.Node, above: list[nodes.Node]) -> bool:
-        parent = above[-1]
-        if isinstance(parent, nodes.For) and (node is parent.target or (node is parent.iter and parent in loops)):
-            return True
-        if _name(node) == "messages" and not is_message(parent):
-            return False
-        if (is_message(node) or _name(node) == "loop") and (_key(parent) is None or hasattr(dict, str(_key(parent)))):
-            return False
-        if _key(node) == "content":
-            *blocks, user = [each for each in above if not isinstance(each, nodes.Add | nodes.Concat)]
-            is_printed = all(isinstance(block, nodes.Template | nodes.For | nodes.If) for block in blocks)
-            if not (is_printed and isinstance(user, nodes.Output)):
-                return False
-        return all(is_blind(child, [*above, node]) for child in node.iter_child_nodes())
-
-    return None not in singles and all(is_blind(child, [tree]) for child in tree.iter_child_nodes())
-
-
-def _name(node: nodes.Node) -> str | None:
-    return node.name if isinstance(node, nodes.Name) else None
-
-
-def _key(node: nodes.Node) -> str | None:
-    """`role` of `message.role` or `message["role"]`."""
-    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
-        return node.arg.value
-    return node.attr if isinstance(node, nodes.Getattr) else None
+    environment = theirs.overlay()
+    environment.getattr, environment.call = attribute, call
+    return environment.from_string(source)  # type: ignore[no-any-return]

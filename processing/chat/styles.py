@@ -1,41 +1,113 @@
-"""The styles that write messages for TRL, and no tokens."""
+"""The styles that write messages for other trainers, and no tokens."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import datasets
 import pyarrow as pa
 
-from turnloom._core.json_columns import safely_spelled
-from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, is_only_text, json_text
-from turnloom.processing.chat.talks import Chosen
+from turnloom._core.columns import Column
+from turnloom._core.ragged import Ragged
+from turnloom._core.roles import SYSTEM_ROLES, Message, is_only_text
+from turnloom._core.tables import RESPONSES
+from turnloom.processing.chat.fitting import Fitted, Row
+from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, whole
+from turnloom.processing.chat.template import Span
+from turnloom.processing.chat.with_roles import OPTIONS, role_columns
+from turnloom.processing.conversations.examples import stored
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
+_ONLY_TEXT = dict.fromkeys(["role", "content"], datasets.Value("string"))
 
 
-def prompts_and_completions(chosen: Chosen) -> Iterator[tuple[list[Message], list[Message]]]:
-    """One pair for each reply that carries the loss. The prompt starts with a question, and roles alternate."""
-    shown = chosen.shown or chosen.messages
-    for at in chosen.leads:
-        at += len(shown) - len(chosen.messages)  # a system message may have moved into the first question
-        prompt: list[Message] = []
-        for message in shown[: at + 1]:
-            role, last = message["role"], prompt[-1] if prompt else {"role": "system"}
-            if role == "assistant" and last["role"] in SYSTEM_ROLES:
-                continue
-            is_prefill = message is shown[at] and last.get("weight") == 0  # which TRL continues, and does not train on
-            are_texts = is_only_text(message) and is_only_text(last)
-            if role == last["role"] and prompt and role != "tool" and are_texts and not is_prefill:
-                prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}
-            else:
-                prompt.append(message)
-        if prompt and prompt[-1]["role"] == "assistant":
-            reply = prompt.pop()
-            said = reply.get("content", "").rpartition(f"{NO_TEXT}\n")[2]
-            yield prompt, [reply | {"content": said}]
+def text_columns(style: str, features: datasets.Features) -> list[Column]:
+    """Messages with more than a role and a text differ in their keys, and so are JSON."""
+    names = ["messages"] if style == "messages" else ["prompt", "completion"]
+    has_more = any(getattr(features[name], "feature", None) != _ONLY_TEXT for name in role_columns(features))
+    has_tools = "tools" in features and bool(role_columns(features))
+    is_json = has_more or has_tools or (style == "messages" and RESPONSES in features)
+    columns = [Column(name, "objects" if is_json else "messages") for name in names + ["tools"] * has_tools]
+    return columns + [Column(OPTIONS, "kept", feature='{"_type": "Json"}')] * (OPTIONS in features)
 
 
-def messages_column(rows: Sequence[Sequence[Any]], as_json: bool) -> pa.Array:
-    if as_json:
-        texts = [[safely_spelled(json_text(item)) for item in row] for row in rows]
-        return pa.array(texts, pa.list_(pa.string()))
+def unfitted(talks: Sequence[Talk]) -> Fitted:
+    """With no tokenizer, nothing is cut."""
+    rows = []
+    for number, talk in enumerate(talks):
+        window, own = None if talk.fault else whole(talk), list[Row]()
+        while window:
+            own.append(Row(number, window, shown := shown_of(talk, window), set()))
+            window = Window(range(shown.left[-1] + 1), shown.left) if shown.left else None
+        rows += own[::-1]
+    return Fitted(rows, Ragged.from_lists([]), Ragged.from_lists([]), Counter(), {})
+
+
+def text_rows(
+    given: list[Row], talks: Sequence[Talk], columns: list[Column], empty: int
+) -> tuple[list[Row], dict[str, Any]]:
+    """The rows that these become, and their columns, with some `empty` rows at the end."""
+    rows, values = list[Row](), list[dict[str, Any]]()
+    for row in given:
+        talk = talks[row.talk]
+        if columns[0].name == "messages":
+            rows.append(row)
+            values.append({"messages": weighted(row.shown, not talk.people), "tools": talk.tools})
+            continue
+        for number, (at, prompt, reply) in enumerate(prompts_and_completions(row.shown, not talk.people)):
+            rows.append(row._replace(shown=row.shown._replace(replies={at: ()}), notes=set() if number else row.notes))
+            values.append({"prompt": prompt, "completion": [reply], "tools": talk.tools})
+    found = {}
+    for column in columns:
+        if column.name == OPTIONS:
+            options = [json.loads(talks[row.talk].options or "{}") for row in rows]
+            found[OPTIONS] = pa.array(stored(options + [{}] * empty), pa.string())
+        else:
+            found[column.name] = _column([own[column.name] for own in values] + [[]] * empty, column)
+    return rows, found
+
+
+def weighted(shown: Shown, has_prefills: bool) -> list[Message]:
+    """With OpenAI's mark on the replies that are only context. A prefill is such a reply."""
+    messages = []
+    for at, message in enumerate(shown.messages):
+        if at in shown.replies:
+            prefill, reply = _apart_from_prefill(message, shown.replies[at] if has_prefills else ())
+            messages += [*prefill, reply]
+        else:
+            messages.append(message | {"weight": 0} if message["role"] == "assistant" else message)
+    return messages
+
+
+def prompts_and_completions(shown: Shown, has_prefills: bool) -> Iterator[tuple[int, list[Message], Message]]:
+    """Each reply that carries the loss, with its place. The prompt starts with a question, and roles alternate."""
+    prompt: list[Message] = []
+    for at, message in enumerate(shown.messages):
+        role, last = message["role"], prompt[-1] if prompt else {"role": "system"}
+        if role == "assistant" and last["role"] in SYSTEM_ROLES:
+            continue
+        if at in shown.replies:
+            prefill, reply = _apart_from_prefill(message, shown.replies[at] if has_prefills else ())
+            yield at, [*prompt, *prefill], reply  # TRL continues a prompt's last message, and does not train on it
+        if role == last["role"] and prompt and role != "tool" and is_only_text(message) and is_only_text(last):
+            prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}
+        else:
+            prompt.append(message)
+
+
+def _apart_from_prefill(reply: Message, masks: Sequence[Span]) -> tuple[list[Message], Message]:
+    """Text has no other way to keep the loss off a part of a reply."""
+    end = 0
+    for first, last in masks if masks and masks[0][0] < 0 else ():
+        end = last if first <= end else end
+    if not end:
+        return [], reply
+    content = reply["content"]
+    return [{"role": "assistant", "content": content[:end], "weight": 0}], reply | {"content": content[end:]}
+
+
+def _column(rows: Sequence[Sequence[Any]], column: Column) -> pa.Array:
+    if column.dtype == "objects":
+        return pa.array(list(map(stored, rows)), pa.list_(pa.string()))
     return pa.array([[{"content": ""} | message for message in row] for row in rows], _PLAIN)

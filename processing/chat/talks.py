@@ -1,84 +1,121 @@
-"""A conversation as the chat recipe holds it, and the messages that it becomes."""
+"""A conversation as the chat recipe holds it, and the messages that some of its turns become."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message
+from turnloom._core.roles import Message
+from turnloom.processing.chat.template import Span
+
+_QUOTED = 300  # characters
 
 
 class Talk(NamedTuple):
-    """`turns` are the user's own messages if it `has_roles`, and else pairs of a role and a text.
-
-    Attributes:
-        questions: The turns at which it may start. Each is a user's, before the last reply.
-        system: The parts of the system message, but for `knowledge`.
-        fault: The name of the count under which it is skipped, or "".
+    """Attributes:
+    turns: The user's own messages. Among `people`, each is a role and a text.
+    targets: The turns that are replies to learn, each with the characters of its text that carry no loss.
+    people: Each turn's speaker, where the conversation has no roles.
+    answered: For a reply, the turn that it answers.
+    contexts: In a stretch of a chat, for each target the turns that its row must have.
+    system: The parts of the system message, but for `knowledge`.
+    options: The template's variables for this conversation, as JSON.
+    fault: The name of the count under which it is skipped, or "".
     """
 
-    turns: Sequence[Any]
-    questions: Sequence[int]
+    turns: Sequence[Message] = ()
+    targets: Mapping[int, Sequence[Span]] = {}
+    people: Sequence[int] = ()
+    answered: Mapping[int, int] = {}
+    contexts: Mapping[int, Sequence[int]] = {}
     system: Sequence[str] = ()
     knowledge: Sequence[str] = ()
     tools: Sequence[Any] = ()
-    has_roles: bool = False
+    options: str = ""
     fault: str = ""
     notes: Sequence[str] = ()
 
 
-class Chosen(NamedTuple):
-    """`leads` names the replies that carry the loss, each with the number of its first characters that do not.
+class Window(NamedTuple):
+    """The turns of one row, which end in the last of its `targets`. It lacks the last `dropped` passages."""
 
-    `shown` are the messages as the template got them, where that is known.
+    turns: Sequence[int]
+    targets: Sequence[int]
+    dropped: int = 0
+
+
+class Shown(NamedTuple):
+    """Attributes:
+    replies: The messages that carry the loss, each with its characters that do not.
+    targets: For each of those, the turns that it holds.
+    left: The window's earlier targets, whose own samples would have other messages.
     """
 
     messages: list[Message]
-    leads: dict[int, int]
-    shown: list[Message] | None = None
+    replies: dict[int, Sequence[Span]]
+    targets: dict[int, list[int]]
+    left: Sequence[int] = ()
 
 
-def labels_all(talk: Talk, train_on: str | None) -> bool:
-    """A conversation with roles is one row, where a corpus without them has a row for each reply."""
-    return talk.has_roles if train_on is None else train_on == "all"
+def whole(talk: Talk) -> Window:
+    return Window(range(max(talk.targets) + 1), list(talk.targets))
 
 
-def chosen_of(talk: Talk, start: int, dropped: int, takes_all: bool) -> Chosen:
-    """From the turn `start` on, and without the last `dropped` passages of knowledge."""
-    knowledge = list(filter(None, talk.knowledge[: len(talk.knowledge) - dropped]))
+def shown_of(talk: Talk, window: Window) -> Shown:
+    knowledge = list(filter(None, talk.knowledge[: len(talk.knowledge) - window.dropped]))
     system = [*talk.system, "\n".join(["Knowledge:", *knowledge])] if knowledge else talk.system
     messages = [{"role": "system", "content": "\n\n".join(system)}] if system else []
-    if talk.has_roles:
-        messages += [turn for turn in talk.turns[:start] if turn["role"] in SYSTEM_ROLES]
-        messages += talk.turns[start:]
-        replies = [at for at, message in enumerate(messages) if is_target(message)]
-        return Chosen(messages, dict.fromkeys(replies if takes_all else replies[-1:], 0))
-    # Turns of one role in a row become one message, since many templates insist that roles alternate.
-    leads: dict[int, int] = {}
-    last_role, lead = "", 0
-    for role, text in talk.turns[start:]:
-        if role == last_role:
-            lead = len(messages[-1]["content"]) + 1
-            messages[-1]["content"] += f"\n{text}"
+    if talk.people:
+        return _among_people(talk, window, messages)
+    wanted = set(window.targets)
+    targets = {at: [turn] for at, turn in enumerate(window.turns, len(messages)) if turn in wanted}
+    messages += [talk.turns[turn] for turn in window.turns]
+    return Shown(messages, {at: talk.targets[turn] for at, (turn,) in targets.items()}, targets)
+
+
+def _among_people(talk: Talk, window: Window, messages: list[Message]) -> Shown:
+    """Turns of one role in a row become one message, since many templates insist that roles alternate."""
+    numbers = {person: at for at, person in enumerate(dict.fromkeys(talk.people[turn] for turn in window.turns), 1)}
+    third = next((turn for turn in window.turns if numbers[talk.people[turn]] > 2), None)
+    if len(window.turns) > window.turns[-1]:  # nothing is left out, so the source's own numbers hold
+        numbers = {person: person for person in numbers}
+
+    def said(turn: int, most: int | None = None) -> str:
+        own, person = talk.turns[turn], numbers.get(talk.people[turn])
+        text = own["content"] if len(own["content"]) <= (most or len(own["content"])) else own["content"][:most] + "…"
+        return f"Speaker {person}: {text}" if third is not None and own["role"] == "user" and person else text
+
+    # A sample is left behind if it has no third person yet, or if its reply would run on into a turn with no loss.
+    last_left, wanted = third or -1, set(window.targets)
+    lines: list[tuple[str, str, int]] = []
+    for before, turn in zip([-1, *window.turns], window.turns, strict=False):
+        if talk.answered.get(turn, before) != before:
+            lines.append(("user", f"> {said(talk.answered[turn], _QUOTED)}", -1))
+        elif before in wanted and turn not in wanted and talk.turns[turn]["role"] == "assistant":
+            last_left = max(last_left, turn)
+        lines.append((talk.turns[turn]["role"], said(turn), turn))
+    left = [turn for turn in window.targets if turn < last_left]
+    wanted.difference_update(left)
+    masks: dict[int, list[Span]] = {}
+    targets: dict[int, list[int]] = {}
+    for role, text, turn in lines:
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += "\n"
         else:
-            last_role, lead = role, 0
-            messages.append({"role": role, "content": text})
-        if takes_all and role == "assistant":
-            leads.setdefault(len(messages) - 1, lead)
-            if text == NO_TEXT:  # so the loss starts again with the next turn, if there is one
-                del leads[len(messages) - 1]
-    return Chosen(messages, leads if takes_all else {len(messages) - 1: lead})
+            messages.append({"role": role, "content": ""})
+        at, start = len(messages) - 1, len(messages[-1]["content"])
+        messages[-1]["content"] += text
+        if turn in wanted:
+            masks.setdefault(at, [(-1, start)] * (start > 0))
+            masks[at] += [(start + first, start + last) for first, last in talk.targets[turn]]
+            targets.setdefault(at, []).append(turn)
+    return Shown(messages, dict(masks), targets, left)
 
 
-def is_target(message: Message) -> bool:
-    """Whether it is a reply that has something to learn from. OpenAI's `weight` of 0 says that it has not."""
-    if message["role"] != "assistant" or message.get("weight") == 0:
-        return False
-    lines = message.get("content", "").split("\n")
-    return bool(message.get("tool_calls")) or (any(map(str.strip, lines)) and NO_TEXT not in lines)
-
-
-def with_system_in_question(chosen: Chosen) -> Chosen:
-    system, first, *others = chosen.messages
+def with_system_in_question(shown: Shown) -> Shown:
+    system, first, *others = shown.messages
     if first["role"] != "user":
-        return chosen._replace(messages=[system | {"role": "user"}, first, *others])
+        return shown._replace(messages=[system | {"role": "user"}, first, *others])
     joined = first | {"content": f"{system.get('content', '')}\n{first.get('content', '')}"}
-    return Chosen([joined, *others], {at - 1: lead for at, lead in chosen.leads.items()})
+    replies, targets = shown.replies.items(), shown.targets.items()
+    return Shown(
+        [joined, *others], {at - 1: own for at, own in replies}, {at - 1: own for at, own in targets}, shown.left
+    )

@@ -1,100 +1,175 @@
-"""A conversation through the tokenizer's own chat template, and which characters of it carry the loss."""
+"""A conversation through a chat template, and the characters that carry the loss. It is rendered only once.
 
+The replies are found from the end backwards, by the template's own tokens, as far as their samples extend one another.
+"""
+
+import bisect
 import datetime
 import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from turnloom._core.roles import Message, function_of, is_only_text, parsed
-from turnloom.processing.chat.rendering import Renderer, only_prints_content
-from turnloom.processing.chat.replies import NO_CALLS, Draft, LeftOutError, ReplyFinder
-from turnloom.processing.chat.traits import TemplateTraits
+from turnloom._core.roles import Message
+from turnloom.processing.chat.rendering import Renderer, template_source
+from turnloom.processing.chat.shapes import BREAK, Shaped, Shaper
+from turnloom.processing.chat.steps import REWRITTEN, Landmark, Step, StepFinder
+from turnloom.processing.chat.traits import THINK_TAGS, TemplateTraits
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
-_SLOT = re.compile("\ue000\\d+\ue001")
-_LONGEST_LAYOUT = 200  # messages
+Span: TypeAlias = tuple[int, int]
+
+_BREAKS = re.compile(rf"{BREAK}|\\ufdd2")  # as JSON and Python may spell it
 
 
-class _Layout(NamedTuple):
-    """What a template writes around the texts of plain messages with given roles."""
+class LeftOutError(Exception):
+    """The template cannot show this conversation. The argument is the name of its count."""
 
-    pieces: list[str]  # before each text, and after the last
-    added: str  # the stop token, where the template lacks one
-    margins: dict[int, tuple[int, int]]  # how far each reply's loss reaches before and after its text
+
+class Draft(NamedTuple):
+    """`spans` carry the loss, but for `masks`. At `breaks`, a special token's spelling is only text."""
+
+    text: str
+    spans: Sequence[Span] = ()
+    masks: Sequence[Span] = ()
+    breaks: Sequence[int] = ()
+
+
+class Drafted(NamedTuple):
+    """`chains` are runs of replies that can share a row. The draft labels the last."""
+
+    draft: Draft
+    chains: list[list[int]]
+    notes: set[str]
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any], today: datetime.datetime) -> None:
-        self._renderer = Renderer(tokenizer, options, today)
+    def __init__(self, tokenizer: Tokenizer, source: str, options: Mapping[str, Any], today: datetime.datetime) -> None:
+        self._renderer = renderer = Renderer(tokenizer, source, options, today)
         specials = [tokenizer.backend.id_to_token(int(id)) for id in tokenizer._specials.structural]
         added = [token.content for token in tokenizer.backend.get_added_tokens_decoder().values()]
-        self.traits = TemplateTraits(self._renderer, [*specials, *added])
-        self._finder = ReplyFinder(self._renderer, self.traits, specials)
-        self._is_blind = only_prints_content(self._renderer.source)
-        self._layout = functools.lru_cache(maxsize=1024)(self._find_layout)
-        self.unused_options = [name for name in options if name not in self._renderer.source]
+        self.traits = traits = TemplateTraits(renderer, [*specials, *added])
+        handled = {tag for tag in THINK_TAGS if tag.strip("</>") in source}
+        controls = {*specials, traits.stop, traits.last_stop, *(traits.call_stops or ())} - handled
+        self._shaper = Shaper(source, traits, controls)
+        self._finder = StepFinder(renderer, traits, self._shaper, controls)
+        self.shaped = self._shaper.shaped
 
-    def draft(self, messages: Sequence[Message], tools: Sequence[Any], leads: Mapping[int, int]) -> Draft:
-        """`leads` names the replies to label, each with the number of its first characters that are only context."""
-        found = None if tools else self._from_layout(messages, leads)
-        return found or self._finder.draft([self._with_its_arguments(message) for message in messages], tools, leads)
+    def prompt(self, messages: Sequence[Message], tools: Sequence[Any]) -> Draft:
+        """Up to the end of the generation prompt."""
+        shaped = [self.shaped(message).message for message in messages]
+        text = self._renderer.text(shaped, self._shaper.broken(tools), prompt=True)
+        return _unbroken(Draft(text + self.traits.header))
 
-    @functools.cached_property
-    def knows_reasoning(self) -> bool:
-        return bool(re.search("think|reasoning", self._renderer.source))
+    def draft(self, shaped: list[Shaped], tools: Sequence[Any], replies: Mapping[int, Sequence[Span]]) -> Drafted:
+        """`replies` names those to label, of which the last ends the conversation, each with its masked characters.
 
-    def _from_layout(self, messages: Sequence[Message], leads: Mapping[int, int]) -> Draft | None:
-        """Most conversations differ only in their texts, so replies are found once for each sequence of roles."""
-        texts = [message.get("content", "") for message in messages]
-        is_plain = all(map(is_only_text, messages)) and len(messages) <= _LONGEST_LAYOUT and all(texts)
-        # A reply that starts with a tag or a space may go on with what the generation prompt opens.
-        if (
-            not is_plain
-            or any(texts[at][0] in "<[ \n" for at in leads)
-            or self._finder.control.search("\0".join(texts))
-        ):
-            return None
-        layout = self._layout(tuple([message["role"] for message in messages]), tuple(leads))
-        if layout is None:
-            return None
-        parts = [""] * (2 * len(texts) + 1)
-        parts[::2], parts[1::2] = layout.pieces, texts
-        text = "".join(parts)
-        if not self._is_blind and text != self._renderer.text(messages):
-            return None
-        spans = []
-        for at, lead in leads.items():
-            start, (before, after) = sum(map(len, parts[: 2 * at + 1])), layout.margins[at]
-            spans.append((start + lead if lead else start - before, start + len(texts[at]) + after))
-        return Draft(text + layout.added, spans)
+        A mask that starts at -1 takes in all that comes before the text, such as reasoning.
+        """
+        is_broken = bool(tools) and self._shaper.has_controls(tools)
+        text = self._renderer.text([own.message for own in shaped], self._shaper.broken(tools) if is_broken else tools)
+        steps = self._finder.steps(tuple([own.shape for own in shaped]), bool(tools))
+        for at, step in steps.items():
+            if step.fault or (step.problem and at in replies):
+                raise LeftOutError(step.fault or step.problem)
+        text += steps[len(shaped) - 1].stop.text * self.traits.lacks_stop
+        found = self._spans(shaped, steps, text, min(replies))
+        labelled = [at for at in replies if at in found]
+        draft = Draft(text, [found[at] for at in labelled])
+        if is_broken or any(own.is_broken for own in shaped):
+            draft = _unbroken(draft)
+        if any(replies.values()):
+            pairs = zip(labelled, draft.spans, strict=True)
+            masks = [mask for at, span in pairs for mask in _placed(replies[at], shaped[at], draft.text, span)]
+            draft = draft._replace(masks=masks)
+        notes = {note for at in labelled for note in steps[at].notes}
+        if len(labelled) == len(replies):
+            return Drafted(draft, [labelled], notes)
+        chains: list[list[int]] = [[]]
+        for at, step in steps.items():
+            chains += [[]] * (step.earlier is None)
+            chains[-1] += [at] * (at in replies and at not in found)
+        return Drafted(draft, [*filter(None, chains), labelled], notes)
 
-    def _find_layout(self, roles: tuple[str, ...], replies: tuple[int, ...]) -> _Layout | None:
-        messages = [{"role": role, "content": f"\ue000{at}\ue001"} for at, role in enumerate(roles)]
-        text = self._renderer.text(messages)
-        slots = list(_SLOT.finditer(text))
-        if [slot[0] for slot in slots] != [message["content"] for message in messages]:
-            return None
-        draft = self._finder.draft(messages, (), dict.fromkeys(replies, 0))
-        spans = zip(replies, draft.spans, strict=True)
-        margins = {at: (slots[at].start() - start, end - slots[at].end()) for at, (start, end) in spans}
-        return _Layout(_SLOT.split(text), draft.text[len(text) :], margins)
+    def _spans(self, shaped: list[Shaped], steps: dict[int, Step], text: str, first: int) -> dict[int, Span]:
+        """From the last reply back to `first`, or to one that this text does not show as its own sample does."""
+        found: dict[int, Span] = {}
+        stop, place = steps[len(shaped) - 1].stop, len(text)
+        for at in reversed(steps):
+            step, words = steps[at], shaped[at].words
+            place = end = _before(text, stop, place) + len(stop.text)
+            is_whole = True
+            for word in step.words:
+                if (own := text.rfind(words[word], 0, place)) < 0:
+                    is_whole = False
+                else:
+                    place = own
+            header = _before(text, step.header, place if step.is_spellable else end)
+            start = header + len(step.header.text)
+            # The last reply is its own sample, whatever the template has made of its words.
+            if header < 0 or step.problem or (found and not (is_whole and start <= place)):
+                break
+            found[at] = (self.traits.after_prompt(step.opening, text, start) if step.opening else start, end)
+            if at <= first or step.earlier is None:
+                break
+            stop, place = step.earlier, start
+        if not found:
+            raise LeftOutError(REWRITTEN)
+        return found
 
-    def _with_its_arguments(self, message: Message) -> Message:
-        """Templates take a call's arguments as an object, as JSON, or as either. The other form comes out garbled."""
-        if not message.get("tool_calls"):
-            return message
-        if self.traits.call_stops is None:
-            raise LeftOutError(NO_CALLS)
-        calls = []
-        for call in message["tool_calls"]:
-            function = function_of(call)
-            arguments = function.get("arguments", {})
-            if isinstance(arguments, str) and not self.traits.takes_json:
-                arguments = parsed(arguments or "{}")
-            elif not isinstance(arguments, str) and not self.traits.takes_objects:
-                arguments = json.dumps(arguments, ensure_ascii=False)
-            changed = function | {"arguments": arguments}
-            calls.append(changed if function is call else call | {"function": changed})
-        return message | {"tool_calls": calls}
+
+class Templates:
+    """A tokenizer may have another template for tools, and a conversation its own variables."""
+
+    def __init__(self, tokenizer: Tokenizer, options: Mapping[str, Any], today: datetime.datetime) -> None:
+        self._sources = [template_source(tokenizer, has_tools) for has_tools in (False, True)]
+        self.unused_options = [name for name in options if not any(name in source for source in self._sources)]
+
+        @functools.lru_cache(maxsize=64)
+        def made(source: str, own: str) -> ChatTemplate:
+            return ChatTemplate(tokenizer, source, {**options, **json.loads(own or "{}")}, today)
+
+        self._made = made
+
+    def of(self, has_tools: bool, options: str = "") -> ChatTemplate:
+        """`options` are JSON, and overrule the recipe's."""
+        return self._made(self._sources[has_tools], options)
+
+
+def _before(text: str, landmark: Landmark, place: int) -> int:
+    """Where it starts. Below 0 if the text has too few of them."""
+    for _ in range(landmark.number):
+        if (place := text.rfind(landmark.text, 0, max(place, 0))) < 0:
+            return -len(landmark.text) - 1
+    return place
+
+
+def _unbroken(draft: Draft) -> Draft:
+    ends, breaks, removed = [], [], [0]
+    for found in _BREAKS.finditer(draft.text):
+        ends.append(found.end())
+        breaks.append(found.start() - removed[-1])
+        removed.append(removed[-1] + len(found[0]))
+
+    def moved(place: int) -> int:
+        return place - removed[bisect.bisect_right(ends, place)]
+
+    return Draft(_BREAKS.sub("", draft.text), [(moved(start), moved(end)) for start, end in draft.spans], (), breaks)
+
+
+def _placed(masks: Sequence[Span], reply: Shaped, text: str, span: Span) -> list[Span]:
+    """From places in a reply's text to places in the draft's."""
+    content, (start, end) = reply.message.get("content", "").replace(BREAK, ""), span
+    whole, placed = text.rfind(content.strip(), start, end) if masks else -1, list[Span]()
+    shift = whole - (len(content) - len(content.lstrip()))
+    for first, last in masks:
+        if whole >= 0:
+            found = (max(first + shift, whole), min(last + shift, whole + len(content.strip())))
+        else:  # the template has changed the text, so each masked stretch is looked for by itself
+            words = content[max(first, 0) : last].rpartition(THINK_TAGS[1])[2].strip()
+            if (place := text.find(words, placed[-1][1] if placed else start, end)) < 0:
+                raise LeftOutError(REWRITTEN)
+            found = (place, place + len(words))
+        placed.append((start if first < 0 else found[0], found[1]))
+    return placed

@@ -1,21 +1,52 @@
 """Rendered conversations to ids and labels, many at a time."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import tokenizers
 
-from turnloom._core.ragged import Array, Ragged, bytes_of, spans
+from turnloom._core.ragged import Array, Ragged, offsets_of, spans
 from turnloom.processing._shared.labels import IGNORED
-from turnloom.processing.chat.replies import Draft
+from turnloom.processing.chat.template import Draft, Span
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 from turnloom.processing.toolkit.tokenizing.words import WordMemo, chat_rule
 
+# How byte-level BPE spells the bytes 0x80 to 0xBF, which go on with a character and start none.
+_INNER_BYTES = "".join(map(chr, [*range(0x122, 0x144), *range(0xA1, 0xAD), *range(0xAE, 0xC0)]))
+_WITHOUT_INNER = str.maketrans("", "", _INNER_BYTES)
+
+
+class Tokens(NamedTuple):
+    """`starts` and `ends` are each token's characters, in the drafts' texts laid end to end from `origins` on."""
+
+    ids: Ragged
+    starts: Array
+    ends: Array
+    origins: Array
+
+    def before(self, row: int, places: Sequence[int]) -> Array:
+        """How many tokens of a row come before each of these characters of its text."""
+        ends = self.ends[self.ids.offsets[row] : self.ids.offsets[row + 1]]
+        return np.asarray(ends.searchsorted(np.array(places) + self.origins[row], "right"))
+
+    def labels(self, drafts: Sequence[Draft]) -> Ragged:
+        """A token carries the loss if any of its characters does, and none is masked."""
+        labels = np.full_like(self.ids.values, IGNORED)
+        chosen = self._within([draft.spans for draft in drafts])
+        labels[chosen] = self.ids.values[chosen]
+        labels[self._within([draft.masks for draft in drafts])] = IGNORED
+        return Ragged(labels, self.ids.offsets)
+
+    def _within(self, by_row: list[Sequence[Span]]) -> Array:
+        places = np.array([span for own in by_row for span in own], np.int64).reshape(-1, 2)
+        firsts, lasts = (places + np.repeat(self.origins[:-1], list(map(len, by_row)))[:, None]).T
+        starts, stops = self.ends.searchsorted(firsts, "right"), self.starts.searchsorted(lasts, "left")
+        return spans(starts, np.where(firsts < lasts, stops - starts, 0).clip(0))
+
 
 class ChatTokens:
-    """A token carries the loss if any of its characters does."""
-
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._specials = tokenizer._specials
         self._backend = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str())  # this copy parses special tokens
@@ -23,68 +54,52 @@ class ChatTokens:
         rule = chat_rule(self._backend)
         self._memo = WordMemo(rule) if rule else None
         if rule:
-            # In byte-level BPE, each character of a token's spelling is one byte of text.
-            sizes = {id: len(token) for token, id in self._backend.get_vocab().items()}
-            sizes |= {id: len(token.content.encode()) for id, token in self._backend.get_added_tokens_decoder().items()}
-            self._sizes = np.zeros(max(sizes) + 1, np.int64)
-            self._sizes[list(sizes)] = list(sizes.values())
+            # For each id, the characters that start in it, and those that it touches.
+            sizes = {
+                id: (size := len(token.translate(_WITHOUT_INNER)), size + (token[:1] in _INNER_BYTES))
+                for token, id in self._backend.get_vocab().items()
+            }
+            sizes |= {id: (len(own.content),) * 2 for id, own in self._backend.get_added_tokens_decoder().items()}
+            self._started, self._touched = table = np.zeros((2, max(sizes) + 1), np.int32)
+            table[:, list(sizes)] = np.array(list(sizes.values())).T
 
-    def encode(self, drafts: Sequence[Draft]) -> tuple[Ragged, Ragged]:
+    def encode(self, drafts: Sequence[Draft]) -> Tokens:
+        origins = offsets_of(np.array([len(draft.text) for draft in drafts], np.int64))
         if self._memo is None or not drafts:
-            return self._by_offsets(drafts)
-        texts = pa.array([draft.text for draft in drafts], pa.large_string())
-        ids = self._memo.encode(texts, self._encode_words)
-        sizes = self._sizes[ids.values]
+            return self._by_offsets(drafts, origins)
+        ids = self._memo.encode(pa.array([draft.text for draft in drafts], pa.large_string()), self._encode_words)
+        ends = np.cumsum(self._started[ids.values], dtype=np.int64)
+        found = Tokens(ids, ends - self._touched[ids.values], ends, origins)
         # The sizes add up unless the text was normalized, or has a byte that the vocabulary lacks.
-        is_odd = (ids.sums(sizes) != bytes_of(texts).lengths) | np.array([bool(draft.breaks) for draft in drafts])
-        ends = np.cumsum(sizes)
-        starts = np.append(0, ends)[ids.offsets[:-1]].tolist()
-        places = [
-            (start + _bytes_before(draft.text, first), start + _bytes_before(draft.text, last))
-            for draft, start, odd in zip(drafts, starts, is_odd.tolist(), strict=True)
-            for first, last in (() if odd else draft.spans)
-        ]
-        labels = Ragged(_labelled(ids.values, ends - sizes, ends, places), ids.offsets)
-        odd_rows = np.flatnonzero(is_odd)
-        if not len(odd_rows):
-            return ids, labels
-        own_ids, own_labels = self._by_offsets([drafts[row] for row in odd_rows.tolist()])
-        return with_rows(ids, odd_rows, own_ids), with_rows(labels, odd_rows, own_labels)
+        reached = np.where(ids.offsets > 0, ends[ids.offsets - 1], 0) if len(ends) else np.zeros_like(origins)
+        is_odd = (np.diff(reached) != np.diff(origins)) | np.array([bool(draft.breaks) for draft in drafts])
+        if not len(odd := np.flatnonzero(is_odd)):
+            return found
+        exact = self._by_offsets([drafts[row] for row in odd.tolist()], origins[odd])
+        order, shifts = np.arange(len(drafts)), np.repeat((origins - reached)[:-1], ids.lengths)
+        order[odd] = len(drafts) + np.arange(len(odd))
+
+        def merged(quick: Array, own: Array) -> Ragged:
+            return Ragged.stack([Ragged(quick, ids.offsets), Ragged(own, exact.ids.offsets)]).take(order)
+
+        starts, ends = merged(found.starts + shifts, exact.starts).values, merged(ends + shifts, exact.ends).values
+        return Tokens(merged(ids.values, exact.ids.values), starts, ends, origins)
 
     def _encode_words(self, words: pa.Array) -> Ragged:
         encodings = self._backend.encode_batch_fast(words.to_pylist(), add_special_tokens=False)
         return Ragged.from_lists([encoding.ids for encoding in encodings])
 
-    def _by_offsets(self, drafts: Sequence[Draft]) -> tuple[Ragged, Ragged]:
-        all_ids, all_labels = [], []
+    def _by_offsets(self, drafts: Sequence[Draft], origins: Array) -> Tokens:
+        rows, places = [], [np.zeros((0, 2), np.int64)]
         encodings = self._backend.encode_batch([draft.text for draft in drafts], add_special_tokens=False)
-        for draft, encoding in zip(drafts, encodings, strict=True):
-            ids, (starts, ends) = np.array(encoding.ids, np.int32), np.array(encoding.offsets).reshape(-1, 2).T
-            row, labels = encoding.ids, _labelled(ids, starts, ends, draft.spans).tolist()
+        for draft, encoding, origin in zip(drafts, encodings, origins, strict=False):
+            ids, offsets = encoding.ids, np.array(encoding.offsets, np.int64).reshape(-1, 2)
             # A special token that came from a user's own text is spelled out.
-            for at in sorted(set(np.searchsorted(ends, draft.breaks, "right").tolist()) - {len(row)}, reverse=True):
-                spelled = self._specials.spelled_out(row[at])
-                row[at : at + 1] = spelled
-                labels[at : at + 1] = [IGNORED] * len(spelled) if labels[at] == IGNORED else spelled
-            all_ids.append(row)
-            all_labels.append(labels)
-        return Ragged.from_lists(all_ids), Ragged.from_lists(all_labels)
-
-
-def with_rows(whole: Ragged, rows: Array, others: Ragged) -> Ragged:
-    """With `others` in the place of these rows."""
-    order = np.arange(len(whole))
-    order[rows] = len(whole) + np.arange(len(rows))
-    return Ragged.stack([whole, others]).take(order)
-
-
-def _bytes_before(text: str, at: int) -> int:
-    return at if text.isascii() else len(text[:at].encode())
-
-
-def _labelled(ids: Array, starts: Array, ends: Array, places: Sequence[tuple[int, int]]) -> Array:
-    firsts, lasts = np.array(places, np.int64).reshape(-1, 2).T
-    firsts, stops = np.searchsorted(ends, firsts, "right"), np.searchsorted(starts, lasts, "left")
-    chosen, labels = spans(firsts, stops - firsts), np.full_like(ids, IGNORED)
-    labels[chosen] = ids[chosen]
-    return labels
+            copies = np.ones(len(ids), np.int64)
+            for at in sorted(set(offsets[:, 1].searchsorted(draft.breaks, "right").tolist()) - {len(ids)})[::-1]:
+                ids[at : at + 1] = spelled = self._specials.spelled_out(ids[at])
+                copies[at] = len(spelled)
+            rows.append(ids)
+            places.append(offsets.repeat(copies, axis=0) + origin)
+        starts, ends = np.concatenate(places).T.copy()
+        return Tokens(Ragged.from_lists(rows), starts, ends, origins)

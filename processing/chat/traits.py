@@ -12,7 +12,8 @@ _ASKED, _SAID, _AGAIN, _RESULT = "Question4", "Answer5", "Question6", "Result7"
 _USER, _REPLY = {"role": "user", "content": _ASKED}, {"role": "assistant", "content": _SAID}
 _ARGUMENTS = '{"place": "Oslo8"}'
 _SCHEMA = {"type": "object", "properties": {"place": {"type": "string", "description": "Where."}}}
-_TOOLS = [{"type": "function", "function": {"name": "weather", "description": "Tell it.", "parameters": _SCHEMA}}]
+TOOLS = [{"type": "function", "function": {"name": "weather", "description": "Tell it.", "parameters": _SCHEMA}}]
+THINK_TAGS = ("<think>", "</think>")
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -32,28 +33,36 @@ class TemplateTraits:
 
     def __init__(self, renderer: Renderer, added: Sequence[str]) -> None:
         self._renderer, self._added = renderer, set(added)
+        # Added tokens, tags, words and single characters.
         self._piece = re.compile(rf"{any_of(added)}|<[^<>\s]*>|\w+|.", re.DOTALL)
         self._learn_stops()
         system, greeting = {"role": "system", "content": "Rules3"}, {"role": "assistant", "content": "Greeting3"}
         with_system = self._text([system, _USER, _REPLY])
         self.refuses_system, self.shows_system = not with_system, "Rules3" in with_system
         self.takes_assistant_first = "Greeting3" in self._text([greeting, _USER, _REPLY])
-        self.takes_objects = "Oslo8" in self._text(_calling({"place": "Oslo8"})[:2], _TOOLS)
-        self.takes_json = _ARGUMENTS in self._text(_calling(_ARGUMENTS)[:2], _TOOLS)
+        self.knows_developer = bool(re.search("[\"']developer[\"']", renderer.source))
+        self.takes_objects = "Oslo8" in self._text(_calling({"place": "Oslo8"})[:2], TOOLS)
+        self.takes_json = _ARGUMENTS in self._text(_calling(_ARGUMENTS)[:2], TOOLS)
         self.call_stops = self._call_stops() if self.takes_objects or self.takes_json else None
 
-    def pieces(self, text: str) -> list[str]:
-        """Added tokens, tags, words and single characters."""
-        return self._piece.findall(text)
+    def after_prompt(self, prompt: str, text: str, start: int) -> int:
+        """Where a prompt opens reasoning that this reply lacks, the reply starts at the first piece that differs."""
+        if text.startswith(prompt, start):
+            return start + len(prompt)
+        for piece in self._piece.findall(prompt):
+            if not text.startswith(piece, start) or text.startswith("".join(THINK_TAGS), start):
+                break
+            start += len(piece)
+        return start
 
     def _text(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> str:
         try:
-            return self._renderer.text(messages, tools)
+            return self._renderer.text(list(messages), tools)
         except RefusedError:
             return ""
 
     def _tokens(self, text: str) -> list[str]:
-        return [piece for piece in self.pieces(text) if not piece.isspace()]
+        return [piece for piece in self._piece.findall(text) if not piece.isspace()]
 
     def _learn_stops(self) -> None:
         render = self._renderer.text
@@ -79,7 +88,7 @@ class TemplateTraits:
 
     def _call_stops(self) -> tuple[str, ...] | None:
         messages = _calling({"place": "Oslo8"} if self.takes_objects else _ARGUMENTS)
-        last, whole = self._text(messages[:2], _TOOLS), self._text(messages, _TOOLS)
+        last, whole = self._text(messages[:2], TOOLS), self._text(messages, TOOLS)
         ending = self._tokens(last.rpartition("Oslo8")[2])
         between = self._tokens(whole.rpartition("Oslo8")[2].partition(_RESULT)[0])
         if self.lacks_stop:

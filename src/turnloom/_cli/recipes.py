@@ -25,6 +25,7 @@ from turnloom.processing import Recipe
 
 _log = logging.getLogger("turnloom")
 _KEEP = "keep_columns"  # one flag takes a chat's column through the conversations to the rows
+_ON_ERROR = "on_error"  # and one serves both a reader and a recipe
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class RecipeGroup(click.Group):
                 "the command": [param.name or "" for params in sections.values() for param in params],
                 f"the recipe {name}": [spec.name for spec in settings],
                 f"the corpus {corpus}": [
-                    spec.name for spec in options_of(builder.BUILDER_CONFIG_CLASS) if spec.name != _KEEP
+                    spec.name
+                    for spec in options_of(builder.BUILDER_CONFIG_CLASS)
+                    if spec.name not in (_KEEP, _ON_ERROR)
                 ],
             }
         )
@@ -95,6 +98,7 @@ class RecipeGroup(click.Group):
 
             def load(**more: Any) -> Any:
                 more = typed(options, values) | more | {"cache_dir": cache_dir}
+                more |= {_ON_ERROR: values[_ON_ERROR]} if values.get(_ON_ERROR) else {}
                 if mixture:
                     return mixture
                 found = _recognized(corpus, files, more) if files and not (named_corpus or sample) else corpus

@@ -66,10 +66,13 @@ def refuse(batch: pa.Table, rows: Array, problem: str) -> None:
         refuse(batch, np.flatnonzero(turns.lengths == 0), "there are no turns")
     """
     if len(rows):
-        row = int(rows[0])
-        where = f"Row {batch['index'][row]}" if "index" in batch.column_names else "A row"
-        where = ("source" in batch.column_names and batch["source"][row].as_py()) or where
-        raise InputError(f"{where}: {problem}. Fix or filter the row.")
+        raise InputError(f"{source_of(batch, int(rows[0]))}: {problem}. Fix or filter the row.")
+
+
+def source_of(batch: pa.Table, row: int) -> str:
+    """The file and line of a row, or else its number."""
+    numbered = f"Row {batch['index'][row]}" if "index" in batch.column_names else "A row"
+    return str(("source" in batch.column_names and batch["source"][row].as_py()) or numbered)
 
 
 def is_given(batch: pa.Table, name: str) -> Array:

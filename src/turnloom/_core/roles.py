@@ -11,6 +11,8 @@ from turnloom.errors import RecordError
 Message: TypeAlias = dict[str, Any]
 
 NO_TEXT = "[no text]"  # stands for a picture or a deleted message that has replies
+PLACEHOLDER = r"@user\b|\[(?:no text|url|email|phone|card|ip|secret)\]"  # what cleaning and redacting leave
+CONTINUES = "continues"  # the key of a message that is the rest of the reply before it, as after a prefill
 MEDIA = "image or audio"
 SYSTEM_ROLES = ("system", "developer")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")

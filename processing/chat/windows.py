@@ -1,0 +1,138 @@
+"""Sharing the replies of a conversation that is too long among several rows.
+
+Sizes are estimates, from where each turn stands in the long row. A row that is still too long is shared out again.
+"""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from turnloom._core.ragged import Array
+from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, function_of
+from turnloom.processing.chat.talks import Talk, Window
+
+_RECENT = 0.25  # of a row, for the steps before its first reply. They get more if the replies leave room.
+_OPENING = 0.5  # of a row, at most, for the conversation's first exchange
+_MARKUP = 2000  # characters that a template may put between two turns
+_LOOSE = 1.5  # how far an estimate may be too high
+
+
+def turn_sizes(
+    turns: Sequence[Message], text: str, tokens_before: Callable[[list[int]], Array]
+) -> tuple[list[int], list[int]]:
+    """The tokens before each turn and after the last, and those of each turn's reasoning if the text lacks it."""
+    places, hidden, place = [len(text)], [], len(text)
+    for turn in reversed(turns):
+        for call in reversed(turn.get("tool_calls", ())):
+            place = max(text.rfind(function_of(call)["name"], 0, place), 0) or place
+        reasoning, has_tags, content = turn.get("content", "").rpartition("</think>")
+        if not has_tags and len(turn) > 2:
+            reasoning = str(next(filter(None, map(turn.get, REASONING_KEYS)), ""))
+        if content := content.strip():
+            found = text.rfind(content, max(place - 2 * len(content) - _MARKUP, 0), place)
+            place = found if found >= 0 else max(place - len(content), 0)
+        if reasoning := reasoning.strip().removeprefix("<think>").strip():
+            found = text.rfind(reasoning, max(place - len(reasoning) - _MARKUP, 0), place)
+            place, reasoning = (found, "") if found >= 0 else (place, reasoning)
+        places.append(place)
+        hidden.append(len(reasoning))
+    sizes = tokens_before(places[::-1]).tolist()
+    return sizes, [characters * sizes[-1] // len(text) for characters in reversed(hidden)]
+
+
+class Planner:
+    """Works on places in one window's turns. `sizes` and `hidden` are from `turn_sizes`."""
+
+    def __init__(self, talk: Talk, window: Window, sizes: list[int], hidden: list[int], max_length: int) -> None:
+        self._talk, self._window, self._sizes, self._max_length = talk, window, sizes, max_length
+        self._hidden = [0, *itertools.accumulate(hidden)]
+        self._places = {turn: at for at, turn in enumerate(window.turns)}
+        self._roles = roles = [talk.turns[turn]["role"] for turn in window.turns]
+        self._systems = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]
+        self._leading = [at for number, at in enumerate(self._systems) if at == number]
+        # A row goes on from a question, or from a step of an agent, which brings the request that it serves.
+        self._requests: dict[int, Sequence[int]] = {}
+        request: list[int] = []
+        for at, (before, role) in enumerate(zip(["", *roles], roles, strict=False)):
+            if role == "user":
+                request, self._requests[at] = [*request, at] if before == "user" and not talk.people else [at], ()
+            elif role == "assistant" and request and before not in ("user", "assistant", *SYSTEM_ROLES):
+                self._requests[at] = request
+        self._starts = list(self._requests)
+        self._opening = self._first_exchange()
+
+    def windows(self, chain: Sequence[int]) -> Iterator[tuple[Window, bool]]:
+        """Rows for replies that may share one, each with whether it is so far too long that it need not be tried."""
+        targets = [self._places[turn] for turn in chain]
+        self._first, done = targets[0], 0
+        while done < len(targets):
+            start, extra = self._context(targets[done])
+            stop = done + 1
+            while stop < len(targets):
+                more = self._needed(targets[stop], start) | extra if self._talk.contexts else extra
+                if self._size(start, targets[stop], more) > self._max_length:
+                    break
+                stop, extra = stop + 1, more
+            end = targets[stop - 1]
+            if not self._talk.contexts:
+                start, extra = self._widened(start, end, extra, self._max_length)
+            turns = [
+                self._window.turns[at] for at in [*sorted(at for at in extra if at < start), *range(start, end + 1)]
+            ]
+            is_hopeless = self._size(start, end, extra) > _LOOSE * self._max_length + 100
+            yield Window(turns, chain[done:stop], self._window.dropped), is_hopeless and not self._talk.knowledge
+            done = stop
+
+    def _context(self, target: int) -> tuple[int, set[int]]:
+        """Where a row starts whose first reply this is, and the earlier turns that it has too."""
+        number = bisect.bisect_left(self._starts, target) - 1
+        start = self._starts[number] if number >= 0 else 0
+        extra = self._brought(start)
+        if self._talk.contexts:
+            for at in sorted(self._needed(target, start), reverse=True):
+                extra |= {at} if self._size(start, target, extra | {at}) <= self._max_length else set()
+            return start, extra
+        opening = {at for at in self._opening if at < start}
+        size, with_opening = self._size(start, target, extra), self._size(start, target, extra | opening)
+        if with_opening <= self._max_length and with_opening - size <= _OPENING * self._max_length:
+            extra, size = extra | opening, with_opening
+        room = _RECENT * self._max_length - (self._sizes[target] - self._sizes[start])
+        return self._widened(start, target, extra, min(size + room, self._max_length))
+
+    def _widened(self, start: int, end: int, extra: set[int], limit: float) -> tuple[int, set[int]]:
+        """With as many earlier steps as fit."""
+        opening = set(self._opening) if extra.issuperset(at for at in self._opening if at < start) else set()
+        for number in range(bisect.bisect_left(self._starts, start), -1, -1):
+            earlier = self._starts[number - 1] if number else 0
+            more = self._brought(earlier) | opening
+            if self._size(earlier, end, more) > limit:
+                break
+            start, extra = earlier, more
+        return start, extra
+
+    def _brought(self, start: int) -> set[int]:
+        """The opening system messages, the latest other one, and the request."""
+        before = bisect.bisect_left(self._systems, start)
+        return {*self._leading, *self._systems[max(before - 1, 0) : before], *self._requests.get(start, ())}
+
+    def _needed(self, target: int, start: int) -> set[int]:
+        wanted = self._talk.contexts[self._window.turns[target]]
+        return {at for turn in wanted if (at := self._places.get(turn, start)) < start}
+
+    def _first_exchange(self) -> list[int]:
+        """The first request, which is the task where results come as a user's turns, and the answer to it."""
+        if self._talk.people or not self._starts:
+            return []
+        first = self._starts[0]
+        if any(turn["role"] == "user" for turn in self._talk.turns[: self._window.turns[first]]):
+            return []  # this window has lost it already
+        reply = next((at for at in range(first, len(self._roles)) if self._roles[at] != "user"), first)
+        end = next((at for at in self._starts if at > reply and self._roles[at] == "user"), 0)
+        answer = self._talk.turns[self._window.turns[end - 1]]
+        is_answer = end > 0 and answer["role"] == "assistant" and not answer.get("tool_calls")
+        return [*range(first, reply), *[end - 1] * is_answer] if end else []
+
+    def _size(self, start: int, end: int, extra: set[int]) -> int:
+        sizes = self._sizes
+        size = sizes[0] + sizes[end + 1] - sizes[start] + sum([sizes[at + 1] - sizes[at] for at in extra if at < start])
+        return size + self._hidden[end + 1] - self._hidden[max(start, self._first)]
