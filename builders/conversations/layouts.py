@@ -14,6 +14,7 @@ from turnloom.processing.conversations.role_names import is_role, model_role
 
 WANTED = "messages, conversations, chosen, or a question and an answer"
 
+_USUAL_KEYS = frozenset(["messages", "tools"])
 _SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction")
 _LABEL_KEYS = ("choices", "candidates", "output", "completion", "replies", *names.CHOSEN, *names.REJECTED)
 
@@ -32,6 +33,9 @@ class Conversation(NamedTuple):
 
 
 def conversation_of(record: Any) -> Conversation:
+    if type(record) is dict and _USUAL_KEYS.issuperset(record) and _are_objects(record.get("messages")):
+        # Nothing below could apply, and looking for it takes a third of the time of reading.
+        return Conversation(items_of(record["messages"]), [], [], tools_of(record.get("tools")), {}, 1, [], False)
     fields = _unwrapped({"messages": record} if isinstance(record, list) else record)
     if any(fields.get(key) for key in ("images", "image", "audios", "audio", "videos", "video")):
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
@@ -230,7 +234,7 @@ def _is_list(value: Any) -> bool:
 
 
 def _are_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+    return isinstance(value, list) and bool(value) and set(map(type, value)) == {dict}
 
 
 def _has_text(item: Any) -> bool:

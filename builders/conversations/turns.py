@@ -10,17 +10,20 @@ from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.values import as_text, plain_name, shown
 from turnloom.builders.conversations.providers import plain_items
 from turnloom.errors import RecordError
-from turnloom.processing.conversations.replies import plain_messages
+from turnloom.processing.conversations.replies import USUAL_KEYS, plain_messages
 from turnloom.processing.conversations.role_names import plain_speaker, roles_of
 
 Item = dict[str, Any]  # a turn with `role`, which may be any speaker, and `content`
 
+_USUAL_ROLES = ("user", "assistant", "system", "tool")
 _CALLS = ("functioncall", "toolcall")
 _NAME = re.compile(r"[^\s.,!?。？！]{1,30}( [^\s.,!?]{1,30}){0,2}")
 
 
 def items_of(turns: Sequence[Any], speakers: Sequence[Any] | None = None) -> list[Item]:
     """With no speakers, two people take turns."""
+    if speakers is None and all(map(_is_usual, turns)):
+        return [{"role": turn["role"]} | turn for turn in turns]
     turns = [parsed(turn) if isinstance(turn, str) and turn.startswith('{"role"') else turn for turn in turns]
     if speakers is not None:
         if len(speakers) != len(turns):
@@ -33,6 +36,13 @@ def items_of(turns: Sequence[Any], speakers: Sequence[Any] | None = None) -> lis
     for at, item in enumerate(items):
         item["role"] = str(at % 2 + 1) if item["role"] is None else as_text(item["role"], "a speaker").strip()
     return items
+
+
+def _is_usual(turn: Any) -> bool:
+    """Whether it is an item as it stands."""
+    if type(turn) is not dict or type(turn.get("content")) is not str or turn.get("role") not in _USUAL_ROLES:
+        return False
+    return len(turn) == 2 or (USUAL_KEYS.issuperset(turn) and all(turn[key] for key in turn if key != "content"))
 
 
 def is_name(value: Any) -> bool:
@@ -53,7 +63,7 @@ def _items(turn: Any) -> Iterator[Item]:
     elif not isinstance(turn, dict):
         yield {"role": None, "content": as_text(turn, "a turn")}
     elif len(turn) == 2 and isinstance(turn.get("content"), str) and "role" in turn:
-        yield dict(turn)
+        yield {"role": turn["role"], "content": turn["content"]}
     else:
         yield from (item for plain in plain_items(turn) for item in _named_items(plain))
 
@@ -86,11 +96,11 @@ def messages_of(items: Sequence[Item]) -> list[Message]:
         if role is None:
             known = "system, user, assistant, tool, or ShareGPT's human, gpt, function_call, observation"
             raise RecordError("unknown role", f"the role {shown(item['role'])} is not one of {known}")
-        own = {"role": role, "content": item["content"]}
         if role != item["role"] and plain_speaker(item["role"]) in _CALLS:
             calls.add(len(named))
-            own = item | {"role": role, "content": "", "tool_calls": calls_in(item["content"])}
-        elif len(item) > 2:
-            own = item | own | ({"tool_calls": calls_in(item["tool_calls"])} if "tool_calls" in item else {})
-        named.append(own)
+            named.append(item | {"role": role, "content": "", "tool_calls": calls_in(item["content"])})
+        elif "tool_calls" in item:
+            named.append(item | {"role": role, "tool_calls": calls_in(item["tool_calls"])})
+        else:
+            named.append(item if role == item["role"] else item | {"role": role})
     return plain_messages(named, calls)

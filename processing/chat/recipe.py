@@ -21,6 +21,7 @@ from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
+from turnloom._core.threads import without_collections
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat.counting import REPLIES, count_columns, not_shown
@@ -106,6 +107,7 @@ class Chat(TokenizingRecipe):
         has_roles = "messages" in columns or ("prompt" in columns and "completion" in columns)
         return [] if has_roles else [name for name in needed if name not in columns]
 
+    @without_collections()
     def encode(self, batch: pa.Table) -> pa.Table:
         options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path", self.train_on)
         by_row = talks_of(batch, self.input_split.features, options, response_labels(batch, self.input_split) == 0)

@@ -11,9 +11,11 @@ from types import BuiltinMethodType
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import LoopContext
 
-from turnloom._core.roles import Message
+from turnloom._core.roles import Message, json_text
 from turnloom.errors import TokenizerError
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
@@ -49,12 +51,17 @@ class Renderer:
         specials = {name: token for name, token in tokenizer.config.items() if name.endswith("_token")}
         self._variables = {"documents": None, "strftime_now": today.strftime, **specials, **options}
 
+    @functools.cached_property
+    def _ready(self) -> tuple[jinja2.Template, dict[str, Any]]:
+        template = _compiled(self.source)
+        return template, {**template.globals, **self._variables}
+
     def text(self, messages: Sequence[Message], tools: Sequence[Any] = (), prompt: bool = False) -> str:
         """With `prompt`, it ends in the generation prompt."""
         try:
-            return _compiled(self.source).render(
-                self._variables, messages=messages, tools=tools or None, add_generation_prompt=prompt
-            )
+            template, variables = self._ready
+            given = {"messages": messages, "tools": tools or None, "add_generation_prompt": prompt}
+            return "".join(template.root_render_func(template.new_context(variables | given, shared=True)))
         except Exception as error:  # a template is a program, and can fail in any way
             cause = str(error) or type(error).__name__
             refusal = RefusedError(
@@ -63,6 +70,21 @@ class Renderer:
             )
             refusal.cause = cause
             raise refusal from error
+
+
+class _Compiler(CodeGenerator):
+    """Writes `message.role` as a look-up, which calls the sandbox only if that finds nothing."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:  # noqa: N802
+        if not isinstance(node.node, nodes.Name) or node.attr in _OF_A_DICT:
+            return super().visit_Getattr(node, frame)  # type: ignore[no-any-return]
+        owner, name = frame.symbols.ref(node.node.name), repr(node.attr)
+        if node.node.name == "loop" and node.attr in _OF_A_LOOP:
+            self.write(f"({owner}.{node.attr} if type({owner}) is LoopContext else ")
+        else:
+            self.write(f"({owner}[{name}] if type({owner}) is dict and {name} in {owner} else ")
+        super().visit_Getattr(node, frame)
+        return self.write(")")
 
 
 @functools.lru_cache(maxsize=8)
@@ -80,7 +102,7 @@ def _compiled(source: str) -> jinja2.Template:
                 return owner[name] if name in owner else undefined(obj=owner, name=name)
             if name == "get":
                 return owner.get
-        elif (kind is LoopContext and name in _OF_A_LOOP) or (kind is str and name in _OF_A_TEXT):
+        elif kind is str and name in _OF_A_TEXT:
             return getattr(owner, name)
         elif kind is namespace and name[0] != "_" and isinstance(value := getattr(owner, name, None), int | str):
             return value
@@ -88,12 +110,20 @@ def _compiled(source: str) -> jinja2.Template:
 
     def call(context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
         # Jinja adds the variables of the enclosing loop, for the functions that ask for the context.
-        if type(function) is BuiltinMethodType and named.keys() <= {"_loop_vars"}:
+        if type(function) is BuiltinMethodType and len(named) == ("_loop_vars" in named):
             kind, name = type(function.__self__), function.__name__
             if (kind is str and name in _OF_A_TEXT) or (kind is dict and name == "get"):
                 return function(*arguments)
         return theirs.call(context, function, *arguments, **named)
 
+    def tojson(value: Any, *arguments: Any, **named: Any) -> Any:
+        is_usual = not (arguments or named) and type(value) in (dict, list, str)
+        return json_text(value) if is_usual else theirs.filters["tojson"](value, *arguments, **named)
+
     environment = theirs.overlay()
+    environment.filters = theirs.filters | {"tojson": tojson}
     environment.getattr, environment.call = attribute, call
-    return environment.from_string(source)  # type: ignore[no-any-return]
+    environment.code_generator_class = _Compiler
+    template: jinja2.Template = environment.from_string(source)
+    template.globals = dict(template.globals)  # from a chain of maps, which each rendering would go through
+    return template

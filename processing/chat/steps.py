@@ -24,6 +24,7 @@ NO_SYSTEM = changed("system message or tools that the chat template leaves out")
 NO_ASIDE = changed("text beside a tool call that the chat template leaves out")
 
 _THINK_TAG = re.compile(rf"\s*(?:{any_of(THINK_TAGS)})\s*")
+_EMPTY = re.compile(rf"{any_of(THINK_TAGS)}|\s")
 
 _Shapes = tuple[Shape, ...]
 
@@ -41,7 +42,8 @@ class Step(NamedTuple):
     Attributes:
         stop: Its stop token, from the end of the sample.
         header: The end of the generation prompt, from the reply's end. If `is_spellable`, then a user could have typed
-            it, and it counts from the reply's first words.
+            it, and it counts from the reply's first words. None where the reply follows other words at once.
+        stops: How often it has its stop token.
         opening: The rest of that prompt, from a think tag on. A reply may lack it.
         words: Which of its words are shown, from the last to the first.
         earlier: The stop token of the reply before, from this one's start. None unless this sample extends that one's.
@@ -50,8 +52,9 @@ class Step(NamedTuple):
     """
 
     stop: Landmark = Landmark("", 0)
-    header: Landmark = Landmark("", 0)
+    header: Landmark | None = None
     is_spellable: bool = False
+    stops: int = 1
     opening: str = ""
     words: tuple[int, ...] = ()
     earlier: Landmark | None = None
@@ -61,10 +64,14 @@ class Step(NamedTuple):
 
 
 class _Past(NamedTuple):
-    """What is kept of a conversation up to its latest `reply`. `steps` are replies with their results."""
+    """What is kept of a conversation up to its latest `reply`. `steps` are replies with their results.
+
+    `first_call` is the first such step with a call, which DeepSeek's template writes unlike all later ones.
+    """
 
     has_tools: bool
     system: _Shapes
+    first_call: _Shapes = ()
     question: _Shapes = ()
     steps: tuple[_Shapes, ...] = ()
     reply: _Shapes = ()
@@ -88,15 +95,25 @@ class StepFinder:
 
     def _find_next(self, past: _Past, shapes: _Shapes) -> tuple[Step, _Past]:
         """`shapes` are the messages since the last reply, and the new one."""
-        before = [*past.system, *past.question, *(shape for step in past.steps for shape in step), *past.reply]
+        earlier = [*past.question, *past.first_call, Shape("assistant", (None,))] if past.first_call else []
+        before = [
+            *past.system,
+            *earlier,
+            *past.question,
+            *(shape for step in past.steps for shape in step),
+            *past.reply,
+        ]
         step = self._step(
             self._shaper.filled([*before, *shapes]), TOOLS * past.has_tools, len(before) * len(past.reply)
         )
-        if questions := [shape for shape in shapes if shape.role == "user"]:
-            return step, _Past(past.has_tools, past.system, (questions[-1],), (), shapes[-1:])
         kinds = {_kind(own[0]): own for own in past.steps}
         for reply in past.reply:  # a template may show its reasoning until the next question, and not after it
-            kinds.setdefault(_kind(reply), (reply._replace(calls=reply.calls[:1]), *shapes[:-1][:1]))
+            results = [shape for shape in shapes[:-1][:1] if shape.role != "user"]
+            kinds.setdefault(_kind(reply), (reply._replace(calls=reply.calls[:1]), *results))
+            if reply.calls and results and not past.first_call:
+                past = past._replace(first_call=(Shape("assistant", ("",), None, reply.calls[:1]), *results))
+        if questions := [shape for shape in shapes if shape.role == "user"]:
+            return step, past._replace(question=(questions[-1],), steps=(), reply=shapes[-1:])
         return step, past._replace(steps=tuple(kinds[kind] for kind in sorted(kinds) if any(kind)), reply=shapes[-1:])
 
     def _step(self, filled: list[Filled], tools: Sequence[Any], earlier: int) -> Step:
@@ -117,12 +134,16 @@ class StepFinder:
         places = {at: text.rfind(word, start, end) for at, word in enumerate(filled[-1].words)}
         words = sorted((at for at in places if places[at] >= 0), key=places.__getitem__, reverse=True)
         is_hidden = any(word in text[:start] for word in filled[-1].words)  # in what we took for the prompt
-        if fault or before < 0 or not header or end <= start or is_hidden:
+        if fault or before < 0 or end <= start or is_hidden:
             return Step(fault=fault, problem=REWRITTEN)
+        ending = Landmark(stop, text.count(stop, end) + 1)
+        if not header:
+            return Step(ending, notes=notes)
         return Step(
-            Landmark(stop, text.count(stop, end) + 1),
+            ending,
             Landmark(header, text.count(header, place, places[words[-1]] if words and not controls else end)),
             not controls,
+            text.count(stop, start, end),
             opening,
             tuple(words),
             self._earlier_stop(filled[:earlier], tools, text[:start]) if earlier else None,
@@ -134,8 +155,7 @@ class StepFinder:
         reply = filled[-1]
         stops = (reply.calls and self._traits.call_stops) or [self._traits.last_stop]
         text = self._renderer.text([own.message for own in filled], tools) + stops[0] * self._traits.lacks_stop
-        said = max((word.end() for word in FILLER.finditer(text)), default=0)
-        found = list(re.compile(any_of(stops)).finditer(text, said))
+        found = list(re.compile(any_of(stops)).finditer(text, _last_words(text)))
         if not found:
             return text, "", 0
         # A call may end in several stop tokens, and a reply with no words follows the question's own.
@@ -159,9 +179,23 @@ class StepFinder:
         except RefusedError:
             return None
         # Reasoning that the later sample lacks has left its fillers behind, so only empty blocks count for nothing.
-        if not end or not _THINK_TAG.sub("", context).startswith(_THINK_TAG.sub("", text[:end])):
+        if (
+            end
+            and (usual := text.find(self._traits.stop, _last_words(text), end)) >= 0
+            and filled[-1].content
+            and not filled[-1].calls
+        ):
+            stop, end = self._traits.stop, usual + len(self._traits.stop)  # Phi adds an EOS token to its last one
+        whole, start = (
+            _EMPTY.sub("", own) if _THINK_TAG.search(text + context) else own for own in (context, text[:end])
+        )
+        if not end or not whole.startswith(start):
             return None
         return Landmark(stop, context.count(stop) - text.count(stop, 0, end) + 1)
+
+
+def _last_words(text: str) -> int:
+    return max((word.end() for word in FILLER.finditer(text)), default=0)
 
 
 def _kind(reply: Shape) -> tuple[bool, bool]:

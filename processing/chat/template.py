@@ -7,6 +7,7 @@ import bisect
 import datetime
 import functools
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -67,14 +68,21 @@ class ChatTemplate:
 
         A mask that starts at -1 takes in all that comes before the text, such as reasoning.
         """
-        is_broken = bool(tools) and self._shaper.has_controls(tools)
-        text = self._renderer.text([own.message for own in shaped], self._shaper.broken(tools) if is_broken else tools)
+        if is_broken := bool(tools) and self._shaper.has_controls(tools):
+            tools = self._shaper.broken(tools)
+        text = self._renderer.text([own.message for own in shaped], tools)
         steps = self._finder.steps(tuple([own.shape for own in shaped]), bool(tools))
         for at, step in steps.items():
             if step.fault or (step.problem and at in replies):
                 raise LeftOutError(step.fault or step.problem)
         text += steps[len(shaped) - 1].stop.text * self.traits.lacks_stop
         found = self._spans(shaped, steps, text, min(replies))
+        if not found:  # the last reply is its own sample, which starts where it parts from its prompt
+            prompt = self._renderer.text([own.message for own in shaped[:-1]], tools, prompt=True)
+            start, end = len(os.path.commonprefix([prompt, text])), _after(text, steps[len(shaped) - 1].stop, len(text))
+            if start >= end or any(own.words[-1] in prompt[start:] for own in shaped[-2:-1] if own.words):
+                raise LeftOutError(REWRITTEN)
+            found = {len(shaped) - 1: (start, end)}
         labelled = [at for at in replies if at in found]
         draft = Draft(text, [found[at] for at in labelled])
         if is_broken or any(own.is_broken for own in shaped):
@@ -98,24 +106,27 @@ class ChatTemplate:
         stop, place = steps[len(shaped) - 1].stop, len(text)
         for at in reversed(steps):
             step, words = steps[at], shaped[at].words
-            place = end = _before(text, stop, place) + len(stop.text)
+            if step.header is None:
+                break
+            place = end = _after(text, stop, place)
             is_whole = True
             for word in step.words:
                 if (own := text.rfind(words[word], 0, place)) < 0:
                     is_whole = False
                 else:
                     place = own
-            header = _before(text, step.header, place if step.is_spellable else end)
-            start = header + len(step.header.text)
+            start = _after(text, step.header, place if step.is_spellable else end)
             # The last reply is its own sample, whatever the template has made of its words.
-            if header < 0 or step.problem or (found and not (is_whole and start <= place)):
+            if (
+                not start
+                or text.count(stop.text, start, end) != step.stops
+                or (found and not (is_whole and start <= place))
+            ):
                 break
             found[at] = (self.traits.after_prompt(step.opening, text, start) if step.opening else start, end)
             if at <= first or step.earlier is None:
                 break
             stop, place = step.earlier, start
-        if not found:
-            raise LeftOutError(REWRITTEN)
         return found
 
 
@@ -137,12 +148,12 @@ class Templates:
         return self._made(self._sources[has_tools], options)
 
 
-def _before(text: str, landmark: Landmark, place: int) -> int:
-    """Where it starts. Below 0 if the text has too few of them."""
+def _after(text: str, landmark: Landmark, place: int) -> int:
+    """Where it ends, counting back from a place. 0 if the text has too few of them."""
     for _ in range(landmark.number):
-        if (place := text.rfind(landmark.text, 0, max(place, 0))) < 0:
-            return -len(landmark.text) - 1
-    return place
+        if (place := text.rfind(landmark.text, 0, place)) < 0:
+            return 0
+    return place + len(landmark.text)
 
 
 def _unbroken(draft: Draft) -> Draft:

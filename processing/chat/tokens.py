@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tokenizers
 
-from turnloom._core.ragged import Array, Ragged, offsets_of, spans
+from turnloom._core.ragged import Array, Ragged, numbers, offsets_of, spans
 from turnloom.processing._shared.labels import IGNORED
 from turnloom.processing.chat.template import Draft, Span
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 from turnloom.processing.toolkit.tokenizing.words import WordMemo, chat_rule
 
 # How byte-level BPE spells the bytes 0x80 to 0xBF, which go on with a character and start none.
-_INNER_BYTES = "".join(map(chr, [*range(0x122, 0x144), *range(0xA1, 0xAD), *range(0xAE, 0xC0)]))
-_WITHOUT_INNER = str.maketrans("", "", _INNER_BYTES)
+_INNER_BYTE = "[\u0122-\u0143\xa1-\xac\xae-\xbf]"
 
 
 class Tokens(NamedTuple):
@@ -54,14 +54,7 @@ class ChatTokens:
         rule = chat_rule(self._backend)
         self._memo = WordMemo(rule) if rule else None
         if rule:
-            # For each id, the characters that start in it, and those that it touches.
-            sizes = {
-                id: (size := len(token.translate(_WITHOUT_INNER)), size + (token[:1] in _INNER_BYTES))
-                for token, id in self._backend.get_vocab().items()
-            }
-            sizes |= {id: (len(own.content),) * 2 for id, own in self._backend.get_added_tokens_decoder().items()}
-            self._started, self._touched = table = np.zeros((2, max(sizes) + 1), np.int32)
-            table[:, list(sizes)] = np.array(list(sizes.values())).T
+            self._started, self._touched = _characters(self._backend)
 
     def encode(self, drafts: Sequence[Draft]) -> Tokens:
         origins = offsets_of(np.array([len(draft.text) for draft in drafts], np.int64))
@@ -103,3 +96,15 @@ class ChatTokens:
             places.append(offsets.repeat(copies, axis=0) + origin)
         starts, ends = np.concatenate(places).T.copy()
         return Tokens(Ragged.from_lists(rows), starts, ends, origins)
+
+
+def _characters(backend: tokenizers.Tokenizer) -> Array:
+    """For each id of byte-level BPE, how many characters start in it, and how many it touches."""
+    vocabulary = backend.get_vocab()
+    ids, tokens = list(vocabulary.values()), pa.array(list(vocabulary))
+    table = np.zeros((2, max(ids) + 1), np.int32)
+    table[:, ids] = numbers(pc.utf8_length(tokens)) - numbers(pc.count_substring_regex(tokens, _INNER_BYTE))
+    table[1, ids] += numbers(pc.match_substring_regex(tokens, f"^{_INNER_BYTE}"))
+    for id, token in backend.get_added_tokens_decoder().items():
+        table[:, id] = len(token.content)
+    return table

@@ -62,7 +62,13 @@ def as_context(messages: Sequence[Message]) -> list[Message]:
 
 
 def stored(values: Sequence[Any]) -> list[str]:
-    return [safely_spelled(json_text(value)) for value in values]
+    """Only numbers need a safe spelling, and most messages are two texts."""
+    return [
+        json_text(own)
+        if type(own) is dict and len(own) == 2 and type(own.get("content")) is type(own.get("role")) is str
+        else safely_spelled(json_text(own))
+        for own in values
+    ]
 
 
 def _messages(row: dict[str, Any]) -> list[Message]:

@@ -12,7 +12,7 @@ from turnloom.errors import RecordError
 
 LOSS_FLAGS = ("weight", "loss", "lossmask", "lossweight", "train", "training", "trainable", "masked")
 _SPELLINGS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
-_USUAL_KEYS = frozenset(["role", "content", "tool_calls", "tool_call_id", "name", "reasoning_content"])
+USUAL_KEYS = frozenset(["role", "content", "tool_calls", "tool_call_id", "name", "reasoning_content"])
 
 
 def plain_messages(items: Iterable[Any], joined: Container[int] = ()) -> list[Message]:
@@ -60,7 +60,7 @@ def _flag_named(key: str) -> str | None:
 
 
 def _pieces(item: Any) -> list[Message]:
-    if not isinstance(item, dict) or (_USUAL_KEYS.issuperset(item) and not isinstance(item.get("content"), list)):
+    if not isinstance(item, dict) or (USUAL_KEYS.issuperset(item) and not isinstance(item.get("content"), list)):
         return [without_parts(item)]
     message = {key: value for key, value in item.items() if not _flag_named(key) and key != "train_detail"}
     if item.get("role") != "assistant":

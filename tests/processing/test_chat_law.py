@@ -13,8 +13,9 @@ from chat_templates import TEXT_NAMES, TOOLS, call, encoded, result, said, sourc
 
 SEEDS = int(os.environ.get("TURNLOOM_LAW_SEEDS", "6"))
 ENDINGS = ["", "", " café ☕", "\n\nNext line.", ' "quoted"', " 日本語"]
+ENDS_THE_LAST_OTHERWISE = r"gptoss.*|olmo3.*"
 MARK = re.compile(r"[MRC]\d+x")
-EMPTY_THINKING = re.compile(r"\s*(<think>\s*)?</think>\s*|\s*<think>\s*")
+EMPTY_THINKING = re.compile(r"(?:\s|</?think>)+(?=[MRC]\d|<)")
 
 
 def conversation(seed):
@@ -85,7 +86,9 @@ def check(tokenizer, name, given, rows):
     replies = [at for at, own in enumerate(messages) if own["role"] == "assistant"]
     seen = []
     for before, label in (run for row in rows for run in labelled_runs(tokenizer, row)):
-        [at] = [at for at in replies if marks_of(messages[at]) & marks_of(label)]
+        found = [at for at in replies if marks_of(messages[at]) & marks_of(label)]
+        assert len(found) == 1, (before, label)
+        [at] = found
         seen.append(at)
         shown = marks_of(before)
         context = [own for own in messages[:at] if marks_of(own) & shown or own["role"] == "system"]
@@ -101,11 +104,11 @@ def check(tokenizer, name, given, rows):
         assert rest.strip() in ("", "<eos>") or plain(prompt).endswith(rest), rest
         assert marks_of(label) == marks_of(sample) & marks_of(messages[at])
         # The label starts where the prompt ends, or where the sample parts from it.
-        after = [MARK.split(plain(text))[-1].strip() for text in (prompt, before)]
-        rest_of_sample = (plain(before + label)).removeprefix(plain(before).rstrip()).strip()
+        after = [re.sub(r"\s|</?think>", "", MARK.split(text)[-1]) for text in (prompt, before)]
+        squeezed = re.sub(r"\s|</?think>", "", label)
         if "add_generation_prompt" in tokenizer.chat_template:
             assert after[0].startswith(after[1])
-            assert after[0] == after[1] or not rest_of_sample.startswith(after[0][len(after[1]) :].strip())
+            assert after[0] == after[1] or not squeezed.startswith(after[0][len(after[1]) :])
     assert seen == replies
 
 
@@ -126,6 +129,8 @@ def test_each_reply_is_labelled_once_as_its_sample_has_it(name):
             assert not marks_of(text) >= {mark for own in needed for mark in own}
             continue
         check(tokenizer, name, given, rows)
+        if number == 0:  # which has neither tools nor reasoning
+            assert (len(rows) > 1) == bool(re.fullmatch(ENDS_THE_LAST_OTHERWISE, name))
         # Room for the longest step with its question, and for little more.
         first = next(labelled_runs(tokenizer, rows[0]))[0]
         limit = len(tokenizer.tokenize(first)) + (1100 if given["tools"] else 280)

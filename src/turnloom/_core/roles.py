@@ -17,6 +17,8 @@ MEDIA = "image or audio"
 SYSTEM_ROLES = ("system", "developer")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _DEEPEST = 100
+# What `json.dumps(ensure_ascii=False, default=str)` builds anew for each value, which takes longer than using it.
+_encode = json.encoder.c_make_encoder(None, str, json.encoder.encode_basestring, None, ": ", ", ", False, False, True)  # type: ignore[attr-defined]
 
 
 def by_speaker(texts: Sequence[str], people: Sequence[int]) -> list[tuple[str, str]]:
@@ -34,7 +36,7 @@ def without_parts(given: Any) -> Message:
     """A copy whose `content` is text. Parts with reasoning or calls go to their own keys, and nulls are dropped."""
     if not isinstance(given, dict) or not isinstance(given.get("role"), str):
         raise RecordError("not a message", f"a message is an object with role and content, not {reprlib.repr(given)}")
-    message = {key: value for key, value in given.items() if value is not None}
+    message = {key: own for key, own in given.items() if own is not None} if None in given.values() else dict(given)
     content = message.get("content", "")
     if "audio" in message or message.get("images"):
         raise RecordError(MEDIA, "a message has an image or audio, and only text is read")
@@ -46,7 +48,9 @@ def without_parts(given: Any) -> Message:
     elif not isinstance(content, str):  # a tool's result, or a number
         message["content"] = json.dumps(content, ensure_ascii=False)
     calls = message.get("tool_calls", [])
-    if not isinstance(calls, list) or not all(isinstance(function_of(call).get("name"), str) for call in calls):
+    if not isinstance(calls, list) or (
+        calls and not all(isinstance(function_of(own).get("name"), str) for own in calls)
+    ):
         raise RecordError("bad tool call", f"tool_calls is a list of calls with names, not {reprlib.repr(calls)}")
     return message
 
@@ -61,8 +65,10 @@ def turns_in(messages: Sequence[Message]) -> list[tuple[str, str]]:
     turns = []
     for message in messages:
         if message["role"] not in SYSTEM_ROLES:
-            calls = [json_text(function_of(call)) for call in message.get("tool_calls", ())]
-            turns.append((message["role"], "\n".join(filter(None, [message.get("content"), *calls]))))
+            text = message.get("content", "")
+            for call in message.get("tool_calls", ()):
+                text += "\n" * bool(text) + json_text(function_of(call))
+            turns.append((message["role"], text))
     return turns
 
 
@@ -99,7 +105,7 @@ def tools_in(value: Any) -> list[Any]:
 
 def json_text(value: Any) -> str:
     """As a message, a tool or a call is stored."""
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return "".join(_encode(value, 0))
 
 
 def parsed(value: Any) -> Any:

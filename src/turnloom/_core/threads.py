@@ -1,10 +1,11 @@
 """Threads do the parallel work: Arrow, NumPy, the tokenizers and our kernels all release the GIL."""
 
+import gc
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple, TypeVar
 
 S = TypeVar("S")
@@ -54,3 +55,18 @@ def map_ahead(
         finally:
             for future in ahead:
                 future.cancel()
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """For work that holds many small objects and then drops them all.
+
+    They would outlive the young generations, and so start full collections, which walk every imported module.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
