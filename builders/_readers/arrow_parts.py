@@ -58,9 +58,9 @@ def with_origin(part: Part, columns: Mapping[str, Any]) -> pa.Table:
     return pa.table({"id": pa.nulls(rows, pa.string()), "source": sources(part, np.arange(rows)), **columns})
 
 
-def json_lines(lines: bytes, schema: pa.Schema) -> pa.Table | None:
-    """Of `plain_lines`, if each is one JSON object. Fields that the schema does not have are passed over."""
-    if (records := json_table(lines, schema, others="ignore")) is None:
+def json_lines(lines: bytes, schema: pa.Schema, others: Literal["ignore", "error"] = "ignore") -> pa.Table | None:
+    """Of `plain_lines`, if each is one JSON object."""
+    if (records := json_table(lines, schema, others)) is None:
         return None
     data = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))

@@ -266,7 +266,7 @@ class _Walk:
 
 def _depth(value: Any) -> int:
     depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, list | dict)]:
+    while level := [item for item in level if type(item) is dict or type(item) is list]:
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
         depth += 1
     return depth

@@ -5,18 +5,24 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import datasets
+import pyarrow as pa
 
+from turnloom._cache.reports import Tally
+from turnloom._core.json_columns import stored_schema
 from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, turns_in, without_parts
 from turnloom._core.tables import OBJECTS
 from turnloom._io.files import File
+from turnloom._io.parts import Part
 from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import NO_REPLY, REPLIES, DialogueConfig, DialogueCorpus
 from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
+from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
 from turnloom.builders._readers.notes import pass_over
 from turnloom.builders._readers.reader import Reader, unit_of
 from turnloom.builders._readers.values import as_texts
 from turnloom.builders.conversations.layouts import Conversation, conversation_of
+from turnloom.builders.conversations.plain import plain_columns
 from turnloom.builders.conversations.records import records_of
 from turnloom.builders.conversations.turns import Item, messages_of
 from turnloom.processing.conversations.examples import as_context, model_row, stored, thread_of
@@ -54,6 +60,18 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
 
     def _seam(self, file: File) -> Seam | None:
         return json_seam(file, self.config.encoding)
+
+    def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
+        if not (columns := (lines := plain_lines(part)) and plain_columns(lines)):
+            return None
+        table, schema = with_origin(part, columns), self.info.features.arrow_schema
+        for field in stored_schema(schema):
+            table = (
+                table
+                if field.name in table.column_names
+                else table.append_column(field, pa.nulls(len(table), field.type))
+            )
+        return table.select(schema.names).cast(schema)
 
     def _select(self, files: list[File]) -> list[File]:
         """Beside shards, as in turnloom's own outputs and the Hub's repositories, JSON describes the data."""

@@ -37,6 +37,7 @@ from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, toke
 from turnloom.processing.toolkit.tokenizing.spans import styled
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
+_BYTES_AT_ONCE = 1 << 20  # so that memory does not grow with the length of the conversations
 _USED = ("label", "group", "histories", "persona", "knowledge", "knowledge_candidates", "knowledge_answer_index")
 
 
@@ -107,8 +108,12 @@ class Chat(TokenizingRecipe):
         has_roles = "messages" in columns or ("prompt" in columns and "completion" in columns)
         return [] if has_roles else [name for name in needed if name not in columns]
 
-    @without_collections()
     def encode(self, batch: pa.Table) -> pa.Table:
+        size = max(len(batch) * _BYTES_AT_ONCE // max(batch.nbytes, 1), 1)
+        return pa.concat_tables(self._encoded(batch.slice(start, size)) for start in range(0, max(len(batch), 1), size))
+
+    @without_collections()
+    def _encoded(self, batch: pa.Table) -> pa.Table:
         options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path", self.train_on)
         by_row = talks_of(batch, self.input_split.features, options, response_labels(batch, self.input_split) == 0)
         talks, places = (

@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
-from jinja2.runtime import LoopContext
 
 from turnloom._core.roles import Message, json_text
 from turnloom.errors import TokenizerError
@@ -21,6 +20,7 @@ from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 _OF_A_DICT = frozenset(dir(dict))
 _OF_A_LOOP = frozenset(["first", "last", "index", "index0", "length", "previtem", "nextitem"])
+_SCALARS = (int, str)
 _OF_A_TEXT = frozenset(["startswith", "endswith", "strip", "lstrip", "rstrip", "split", "replace"])
 
 
@@ -75,7 +75,7 @@ class Renderer:
 class _Compiler(CodeGenerator):
     """Writes `message.role` as a look-up, which calls the sandbox only if that finds nothing."""
 
-    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:  # noqa: N802
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         if not isinstance(node.node, nodes.Name) or node.attr in _OF_A_DICT:
             return super().visit_Getattr(node, frame)  # type: ignore[no-any-return]
         owner, name = frame.symbols.ref(node.node.name), repr(node.attr)
@@ -104,7 +104,7 @@ def _compiled(source: str) -> jinja2.Template:
                 return owner.get
         elif kind is str and name in _OF_A_TEXT:
             return getattr(owner, name)
-        elif kind is namespace and name[0] != "_" and isinstance(value := getattr(owner, name, None), int | str):
+        elif kind is namespace and name[0] != "_" and isinstance(value := getattr(owner, name, None), _SCALARS):
             return value
         return theirs.getattr(owner, name)
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from turnloom._core.roles import REASONING_KEYS, Message, function_of, parsed
+from turnloom._core.roles import REASONING_KEYS, Message, function_of, json_text, parsed
 from turnloom.processing.chat.traits import THINK_TAGS, TemplateTraits, any_of
 
 # A text's parts: tags and white space as they are, and None for each stretch of words.
@@ -61,17 +61,16 @@ class Shaper:
         self._source, self._traits = source, traits
         tags = {*_TAG.findall(source), *THINK_TAGS} - controls
         self._control, self._tag = re.compile(any_of(controls)), re.compile(f"({any_of(tags)})")
-        self._find_either = re.compile(any_of(controls | tags)).search
+        self._either, self._initials = re.compile(any_of(controls | tags)), {own[0] for own in controls | tags}
         self._plain = {role: Shape(role, _WORDS) for role in ("system", "user", "assistant", "tool")}
 
     def shaped(self, given: Message) -> Shaped:
         content, shape = given.get("content"), self._plain.get(given["role"])
-        has_marks = bool(content and self._find_either(content))
+        has_marks = bool(content and self._has_marks(content))
         if shape and len(given) == 2 and content and not has_marks and (words := content.strip()):
             return Shaped(given, shape, (words,), False)
         message = self._adapted(given)
-        more = [value for key, value in message.items() if key != "content" and key != "role"]
-        if has_marks := has_marks or bool(self._find_either(repr(more))):
+        if has_marks := has_marks or self._has_marks("\n".join(_other_texts(message))):
             whole, message = message, self.broken(message)
         reasoning, calls = message.get("reasoning_content"), message.get("tool_calls", ())
         said: list[str] = []
@@ -86,7 +85,7 @@ class Shaper:
         return Shaped(message, shape, said, has_marks and message != whole)
 
     def has_controls(self, value: Any) -> bool:
-        return bool(self._control.search(repr(value)))
+        return self._has_marks(text := json_text(value)) and bool(self._control.search(text))
 
     def broken(self, value: Any) -> Any:
         """A copy in which no text spells a control token."""
@@ -116,6 +115,13 @@ class Shaper:
             found.append(own._replace(message=self._adapted(own.message)))
         return found
 
+    def _has_marks(self, text: str) -> bool:
+        """Whether it spells a control token or a tag. Most texts lack even their first characters."""
+        for initial in self._initials:
+            if initial in text:
+                return bool(self._either.search(text))
+        return False
+
     def _adapted(self, given: Message) -> Message:
         """With reasoning under the keys that `apply_chat_template` fills, and calls as the template takes them."""
         message = dict(given)
@@ -132,13 +138,13 @@ class Shaper:
         """Templates take a call's arguments as an object, as JSON, or as either. The other form comes out garbled."""
         function = function_of(call)
         arguments = function.get("arguments")
-        if type(arguments) is dict and self._traits.takes_objects:
-            return call
         arguments = {} if arguments in (None, "", "null") else arguments
-        if isinstance(arguments, str) and not self._traits.takes_json:
+        if self._traits.prints_json and type(arguments) is dict and arguments:
+            arguments = json_text(arguments)  # once, and not in each row that repeats the call
+        elif isinstance(arguments, str) and not self._traits.takes_json:
             arguments = parsed(arguments)
         elif not isinstance(arguments, str) and not self._traits.takes_objects:
-            arguments = json.dumps(arguments, ensure_ascii=False)
+            arguments = json_text(arguments)
         changed = function | {"arguments": arguments}
         return changed if function is call else call | {"function": changed}
 
@@ -156,13 +162,24 @@ class Shaper:
     def _others(self, message: Message) -> tuple[tuple[str, str | None], ...]:
         """The keys that the template names. A text counts only if the template names it too, as with a channel."""
         return tuple(
-            (key, None if isinstance(value, str) and not self._is_named(value) else json.dumps(value, default=str))
+            (key, None if isinstance(value, str) and not self._is_named(value) else json_text(value))
             for key, value in message.items()
             if key not in _READ_HERE and key in self._source
         )
 
     def _is_named(self, text: str) -> bool:
         return f'"{text}"' in self._source or f"'{text}'" in self._source
+
+
+def _other_texts(message: Message) -> Iterator[str]:
+    """All that it holds beside its role and content."""
+    for key, value in message.items():
+        if key == "tool_calls":
+            for call in value:
+                function = function_of(call)
+                yield from map(str, function.values() if function is call else [call.get("id"), *function.values()])
+        elif key != "content" and key != "role":
+            yield str(value)
 
 
 def _spelled(outline: Outline, fillers: Iterator[str], used: list[str]) -> str:

@@ -7,7 +7,6 @@ import bisect
 import datetime
 import functools
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -79,7 +78,8 @@ class ChatTemplate:
         found = self._spans(shaped, steps, text, min(replies))
         if not found:  # the last reply is its own sample, which starts where it parts from its prompt
             prompt = self._renderer.text([own.message for own in shaped[:-1]], tools, prompt=True)
-            start, end = len(os.path.commonprefix([prompt, text])), _after(text, steps[len(shaped) - 1].stop, len(text))
+            start = bisect.bisect(range(len(prompt)), False, key=lambda at: not text.startswith(prompt[: at + 1]))
+            end = _after(text, steps[len(shaped) - 1].stop, len(text))
             if start >= end or any(own.words[-1] in prompt[start:] for own in shaped[-2:-1] if own.words):
                 raise LeftOutError(REWRITTEN)
             found = {len(shaped) - 1: (start, end)}

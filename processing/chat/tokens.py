@@ -49,7 +49,7 @@ class Tokens(NamedTuple):
 class ChatTokens:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._specials = tokenizer._specials
-        self._backend = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str())  # this copy parses special tokens
+        self._backend = tokenizers.Tokenizer.from_str(tokenizer._definition)  # this copy parses special tokens
         self._backend.post_processor = None  # which would trim the spaces from the offsets
         rule = chat_rule(self._backend)
         self._memo = WordMemo(rule) if rule else None

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from turnloom._core.roles import Message
+from turnloom._core.roles import Message, json_text
 from turnloom.errors import TokenizerError
 from turnloom.processing.chat.rendering import RefusedError, Renderer
 
 _ASKED, _SAID, _AGAIN, _RESULT = "Question4", "Answer5", "Question6", "Result7"
 _USER, _REPLY = {"role": "user", "content": _ASKED}, {"role": "assistant", "content": _SAID}
 _ARGUMENTS = '{"place": "Oslo8"}'
+_AWKWARD = {"place": "Øst <8> & \"'\n", "at": [1.5, None, {"open": True}]}
 _SCHEMA = {"type": "object", "properties": {"place": {"type": "string", "description": "Where."}}}
 TOOLS = [{"type": "function", "function": {"name": "weather", "description": "Tell it.", "parameters": _SCHEMA}}]
 THINK_TAGS = ("<think>", "</think>")
@@ -27,6 +28,7 @@ class TemplateTraits:
     Attributes:
         last_stop, stop: The token that ends the last reply, and one that is followed by a question.
         call_stops: Those that end a message with tool calls. None if the template has no tool calls.
+        prints_json: It writes a call's arguments the same, whether they come as an object or as JSON.
         header: What stands for the generation prompt, in a template that has none.
         lacks_stop: The template ends no reply. The model stops by starting the next turn, so its first token is added.
     """
@@ -43,6 +45,8 @@ class TemplateTraits:
         self.knows_developer = bool(re.search("[\"']developer[\"']", renderer.source))
         self.takes_objects = "Oslo8" in self._text(_calling({"place": "Oslo8"})[:2], TOOLS)
         self.takes_json = _ARGUMENTS in self._text(_calling(_ARGUMENTS)[:2], TOOLS)
+        as_object, as_json = (self._text(_calling(own), TOOLS) for own in (_AWKWARD, json_text(_AWKWARD)))
+        self.prints_json = bool(as_object) and as_object == as_json
         self.call_stops = self._call_stops() if self.takes_objects or self.takes_json else None
 
     def after_prompt(self, prompt: str, text: str, start: int) -> int:

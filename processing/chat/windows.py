@@ -26,12 +26,12 @@ def turn_sizes(
         for call in reversed(turn.get("tool_calls", ())):
             place = max(text.rfind(function_of(call)["name"], 0, place), 0) or place
         reasoning, has_tags, content = turn.get("content", "").rpartition("</think>")
-        if not has_tags and len(turn) > 2:
+        if not has_tags and not turn.keys().isdisjoint(REASONING_KEYS):
             reasoning = str(next(filter(None, map(turn.get, REASONING_KEYS)), ""))
         if content := content.strip():
             found = text.rfind(content, max(place - 2 * len(content) - _MARKUP, 0), place)
             place = found if found >= 0 else max(place - len(content), 0)
-        if reasoning := reasoning.strip().removeprefix("<think>").strip():
+        if reasoning := reasoning and reasoning.strip().removeprefix("<think>").strip():
             found = text.rfind(reasoning, max(place - len(reasoning) - _MARKUP, 0), place)
             place, reasoning = (found, "") if found >= 0 else (place, reasoning)
         places.append(place)

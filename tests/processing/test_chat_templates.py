@@ -1,24 +1,17 @@
 """Every template that TRL ships, against `apply_chat_template` and TRL's twins with `{% generation %}` marks."""
 
 import contextlib
-import datetime
 import importlib.metadata
 import itertools
 import re
 
-import datasets
 import jinja2
 import pytest
 
 import turnloom
-from chat_templates import CONVERSATIONS, NAMES, PLAIN, TOOLS, said, source_of, tokenizer_for, twin_of
+from chat_templates import CONVERSATIONS, NAMES, PLAIN, TOOLS, encoded, said, source_of, tokenizer_for, twin_of
 from support import ROOT
-from turnloom._core.recipe import SplitInfo
-from turnloom._engine.encoding import encode_batch
-from turnloom._engine.settings import for_split
-from turnloom.processing.chat.rendering import only_prints_content
 
-FEATURES = datasets.Features(dict.fromkeys(["messages", "tools"], datasets.List(datasets.Json())))
 ROWS = {
     kind: {"messages": messages, "tools": TOOLS if any("tool_calls" in each for each in messages) else None}
     for kind, messages in CONVERSATIONS.items()
@@ -31,16 +24,6 @@ EXPLAINED = [
     (r"gemma4_v10", "reasoning", r"<\|channel>thought"),
     (r"diffusion_gemma", "tool", r"<\|turn>model"),
 ]
-
-
-def encoded(tokenizer, rows, **settings):
-    """With the skipped rows and their flags."""
-    dated = {"date": datetime.date.today().isoformat()}  # as `apply_chat_template` has it
-    recipe = for_split(
-        turnloom.Chat(tokenizer=tokenizer, max_length=99_999, **dated | settings), SplitInfo("train", FEATURES)
-    )
-    batch = datasets.Dataset.from_list(rows, features=FEATURES).with_format("arrow")[:]
-    return encode_batch(batch, range(len(rows)), recipe).to_pylist()
 
 
 def runs(tokenizer, ids, mask):
@@ -173,25 +156,3 @@ def test_odd_texts_get_the_same_rows_by_either_path(name):
         if "<tool_response>" not in str(plain[at]):  # which is a special token here, and so is spelled out
             ids = tokenizer.apply_chat_template(plain[at])["input_ids"]
             assert quick[at]["input_ids"][: len(ids)] == ids
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "{{ m.content | trim }}",
-        "{% if 'x' in m.content %}!{% endif %}",
-        "{% set c = m['content'] %}{{ c }}",
-        "{{ m | tojson }}",
-        "{{ m.get('content') }}",
-        "{{ m['con' + 'tent'][0] }}",
-        "{{ messages | join }}",
-        "{{ messages[0] }}",
-        "{{ loop.previtem }}",
-        "{% filter upper %}{{ m.content }}{% endfilter %}",
-        "{% for c in m.content %}{{ c }}{% endfor %}",
-        "{% set l = loop %}{{ l['prev' + 'item'] }}",
-    ],
-)
-def test_only_a_template_that_cannot_see_the_text_is_spared_rendering(body):
-    assert only_prints_content(source_of("smollm2"))
-    assert not only_prints_content("{% for m in messages %}" + body + "{% endfor %}")

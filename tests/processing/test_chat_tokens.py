@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import CHAT_TOKENIZER
-from turnloom.processing.chat.replies import Draft
+from turnloom.processing.chat.template import Draft
 from turnloom.processing.chat.tokens import ChatTokens
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
@@ -54,8 +54,10 @@ def tokens(request):
 def test_the_quick_path_is_exact(tokens, talks):
     assert tokens._memo is not None
     drafts = [Draft(a + b + c, [(len(a), len(a + b))] * bool(b)) for a, b, c in talks]
-    quick, whole = tokens.encode(drafts), tokens._by_offsets(drafts)
-    assert [each.to_arrow().to_pylist() for each in quick] == [each.to_arrow().to_pylist() for each in whole]
+    quick = tokens.encode(drafts)
+    whole = tokens._by_offsets(drafts, quick.origins)
+    assert quick.ids.to_lists() == whole.ids.to_lists()
+    assert quick.labels(drafts).to_lists() == whole.labels(drafts).to_lists()
 
 
 def test_the_patterns_are_those_of_transformers():

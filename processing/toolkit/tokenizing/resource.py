@@ -37,4 +37,4 @@ class TokenizerResource:
         }
 
     def _definition(self) -> bytes:
-        return str(self._tokenizer.backend.to_str()).encode()
+        return self._tokenizer._definition.encode()

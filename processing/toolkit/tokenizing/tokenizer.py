@@ -65,6 +65,11 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return Tokenizer, (self.name, self.backend, self.config)
 
+    @cached_property
+    def _definition(self) -> str:
+        """Its JSON, which takes a tenth of a second to write."""
+        return str(self.backend.to_str())
+
     def _knows(self, token: str) -> bool:
         return self.backend.token_to_id(token) is not None
 

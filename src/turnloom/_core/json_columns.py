@@ -18,6 +18,7 @@ from turnloom._core.arrow import replaced
 from turnloom._core.ragged import Array, is_list
 from turnloom._core.roles import json_text
 
+_HAS_SUCH_DIGITS = re.compile(r"[0-9](?:[.e][0-9+-]|[0-9]{18})")  # quicker, since digits are rarer than spaces
 _MAY_BE_MISREAD = re.compile(r"[ \[]-?(?:\d+[.e]|\d{19})")
 _TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(?P<float>\d+[.e][\d.e+-]+)|(?P<large>\d{19,})')
 _their_value = datasets.Json().decode_example
@@ -88,7 +89,7 @@ def safely_spelled(text: str) -> str:
 
     Where no spelling would do, the whole becomes a JSON string, which is what `datasets` makes of it too.
     """
-    if not _MAY_BE_MISREAD.search(text):
+    if not (_HAS_SUCH_DIGITS.search(text) and _MAY_BE_MISREAD.search(text)):
         return text
     spelled = _TEXT_OR_NUMBER.sub(lambda found: _spelling(found[0]) if found["float"] else found[0], text)
     try:

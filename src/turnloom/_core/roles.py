@@ -40,18 +40,20 @@ def without_parts(given: Any) -> Message:
     content = message.get("content", "")
     if "audio" in message or message.get("images"):
         raise RecordError(MEDIA, "a message has an image or audio, and only text is read")
-    is_result = message["role"] == "tool" and isinstance(content, list) and not _are_blocks(content)
-    if isinstance(content, list) and all(map(_is_part, content)) and not is_result:
+    if (
+        isinstance(content, list)
+        and all(map(_is_part, content))
+        and (message["role"] != "tool" or _are_blocks(content))
+    ):
         message["content"] = ""
         for part in content:
             _add_part(message, part)
     elif not isinstance(content, str):  # a tool's result, or a number
         message["content"] = json.dumps(content, ensure_ascii=False)
     calls = message.get("tool_calls", [])
-    if not isinstance(calls, list) or (
-        calls and not all(isinstance(function_of(own).get("name"), str) for own in calls)
-    ):
-        raise RecordError("bad tool call", f"tool_calls is a list of calls with names, not {reprlib.repr(calls)}")
+    for call in calls if isinstance(calls, list) else [None]:
+        if not isinstance(function_of(call).get("name"), str):
+            raise RecordError("bad tool call", f"tool_calls is a list of calls with names, not {reprlib.repr(calls)}")
     return message
 
 
@@ -87,10 +89,10 @@ def calls_in(value: Any) -> list[dict[str, Any]]:
             raise RecordError(
                 "bad tool call", f"a tool call is JSON with name and arguments, not {reprlib.repr(value)}"
             )
-        arguments: Any = next((function[key] for key in ("arguments", "parameters", "input") if function.get(key)), {})
+        arguments: Any = function.get("arguments") or function.get("parameters") or function.get("input") or {}
         arguments = {} if arguments == "null" else arguments
-        id = {"id": call["id"]} if call.get("id") else {}
-        calls.append({**id, "type": "function", "function": {"name": function["name"], "arguments": parsed(arguments)}})
+        plain = {"type": "function", "function": {"name": function["name"], "arguments": parsed(arguments)}}
+        calls.append({"id": call["id"], **plain} if call.get("id") else plain)
     return calls
 
 
