@@ -69,6 +69,7 @@ class WhatsAppBuilder(ChatCorpus):
         is_notice = text_lengths(senders) == 0
         text = pc.if_else(is_notice, "", said(whole, has_attachment, first.style == "android"))
         timeline = Timeline(moments, reader, numbered, lambda row: plain(lines.part("time", starts)[row].as_py()))
+        names = mapped(senders, name_of)
         yield pa.table(
             {
                 "chat": np.zeros(len(starts), np.int64),
@@ -77,7 +78,7 @@ class WhatsAppBuilder(ChatCorpus):
                 "in_order": np.ones(len(starts), bool),
                 "parents": as_lists(pa.nulls(len(starts), STRING)),
                 # WhatsApp's own lines come under the name of the group, which is no speaker.
-                "speaker": pc.if_else(text_lengths(text) > 0, mapped(senders, name_of), None),
+                "speaker": pc.if_else(pc.is_in(names, pc.unique(names.filter(text_lengths(text) > 0))), names, None),
                 "text": text,
                 "time": times_of(timeline.seconds(rising=~is_notice)),  # a notice can carry the date of the export
                 "kind": kinds_of(text, notice=is_notice),

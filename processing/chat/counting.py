@@ -13,7 +13,7 @@ from turnloom.processing.chat import fitting, reading, steps, with_roles
 REPLIES = counted("replies")
 
 _COUNTS = (
-    *(reading.FALSE, with_roles.HAS_MEDIA, with_roles.NO_QUESTION, with_roles.NO_REPLY),
+    *(reading.FALSE, reading.TO_NOTHING, with_roles.HAS_MEDIA, with_roles.NO_QUESTION, with_roles.NO_REPLY),
     *(fitting.TOO_LONG, fitting.NO_OPENING, steps.REFUSED, steps.REWRITTEN, steps.NO_CALLS),
     *(fitting.OLDEST_DROPPED, fitting.KNOWLEDGE_DROPPED, fitting.SYSTEM_MOVED),
     *(reading.EMPTY_LEFT_OUT, reading.OFF_PATH, with_roles.UNANSWERED),

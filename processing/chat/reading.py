@@ -12,21 +12,21 @@ import pyarrow.compute as pc
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
 from turnloom._core.ragged import Array, Ragged, nest, numbers
-from turnloom._core.roles import PLACEHOLDER, Message
+from turnloom._core.roles import NO_TEXT, PLACEHOLDER, Message, without_address
 from turnloom._core.tables import RESPONSES
 from turnloom.processing._shared.conversations import parents_of, per_turn
 from turnloom.processing._shared.rounds import Rounds, best_paragraphs, stripped
 from turnloom.processing._shared.vocabulary import split_words
 from turnloom.processing.chat.talks import Talk
 from turnloom.processing.chat.with_roles import NO_QUESTION, NO_REPLY, placeholders, role_columns, talks_with_roles
+from turnloom.processing.conversations.stretches import has_stretches
 
-FALSE = skipped("false response")
+FALSE, TO_NOTHING = skipped("false response"), skipped("reply to a message with no text")
 EMPTY_LEFT_OUT, OFF_PATH = changed("empty turns left out"), changed("other branches left out")
 
 _Round: TypeAlias = tuple[int, list[str], list[str]]  # its row, turns and passages
 
-_LEADING_MENTIONS = re.compile(r"(?:@user\b[\s,:]*)+")
-_ONLY_PLACEHOLDERS = re.compile(rf"(?:{PLACEHOLDER}|[\s,.:])*")
+_ONLY_PLACEHOLDERS = re.compile(rf"\s*(?:(?:{PLACEHOLDER})[\s,.:]*)+")
 
 
 class ReadingOptions(NamedTuple):
@@ -85,27 +85,35 @@ def _talk(
     if not texts or not texts[-1]:
         return Talk(fault=NO_REPLY)
     turns, places, wanted = list[Message](), dict[int, int](), {own[-1] for own in contexts} or {len(texts) - 1}
-    targets, has_question = {}, False
+    targets, answered, lost, has_question = {}, {}, list[str](), False
     for at, (text, person) in enumerate(zip(texts, people, strict=True)):
-        if text:
-            places[at], is_ours = len(turns), person == people[-1]
-            if is_ours and (mentions := _LEADING_MENTIONS.match(text)):
-                text = text[mentions.end() :] or text
-            if is_ours and has_question and (takes_all or at in wanted) and not _ONLY_PLACEHOLDERS.fullmatch(text):
+        if not text:
+            continue
+        places[at], is_ours, parent = len(turns), person == people[-1], parents[at] if parents else -1
+        if is_ours and not contexts:  # a stretch has lost its own, and has only names left in that place
+            text = without_address(text)
+        is_to_nothing = parent >= 0 and texts[parent] == NO_TEXT
+        if is_ours and parent in places and not is_to_nothing:
+            answered[len(turns)] = places[parent]
+        if is_ours and (takes_all or at in wanted):
+            problems = {
+                NO_REPLY: _ONLY_PLACEHOLDERS.fullmatch(text),
+                TO_NOTHING: is_to_nothing,
+                NO_QUESTION: not has_question,
+            }
+            if not (problem := next(filter(problems.get, problems), "")):
                 targets[len(turns)] = placeholders(text)
-            has_question = has_question or not is_ours
-            turns.append({"role": "assistant" if is_ours else "user", "content": text})
-    if not targets or (len(turns) - 1 not in targets and not contexts):
-        return Talk(fault=NO_REPLY if has_question else NO_QUESTION)
-    answered = {
-        places[at]: places[parent]
-        for at, parent in enumerate(parents)
-        if parent in places and at in places and people[at] == people[-1]
-    }
+            elif at in wanted:
+                lost.append(problem)
+        has_question = has_question or not (is_ours or text == NO_TEXT)
+        turns.append({"role": "assistant" if is_ours else "user", "content": text})
+    if not targets or (lost and not contexts):  # the other turns of such a row have had their own
+        return Talk(fault=(lost or [NO_REPLY])[-1], lost=lost[:-1])
     needed = {places[own[-1]]: [places[at] for at in own if at in places] for own in contexts if own[-1] in places}
-    needed = {target: needed.get(target, []) for target in targets} if contexts else {}
+    # A link never shortens the context, so the latest turns come beside those that it leads to.
+    needed = {at: [*own, *range(max(at + 1 - len(own), 0), at)] for at, own in needed.items()}
     notes = [EMPTY_LEFT_OUT] * (len(turns) < len(texts))
-    return Talk(turns, targets, [people[at] for at in places], answered, needed, notes=notes)
+    return Talk(turns, targets, [people[at] for at in places], answered, needed, notes=notes, lost=lost)
 
 
 def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
@@ -117,7 +125,7 @@ def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
     linked = np.flatnonzero(is_given(batch, "reply_to") | options.only_path)
     found = parents_of(batch.take(linked), by_row.lengths[linked]).to_lists() if len(linked) else []
     links = dict(zip(linked.tolist(), found, strict=True))
-    marks = batch[RESPONSES].to_pylist() if RESPONSES in batch.column_names else [None] * len(batch)
+    marks = batch[RESPONSES].to_pylist() if has_stretches(batch.schema) else [None] * len(batch)
     for row, (texts, people) in enumerate(zip(_chosen(said, by_row), speakers, strict=True)):
         parents = links.get(row, [])
         # A turn that is linked to none answers the one before it.

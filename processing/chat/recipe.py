@@ -1,12 +1,13 @@
 """The chat recipe's settings, columns and steps."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import datasets
 import numpy as np
 import pyarrow as pa
 
@@ -22,11 +23,12 @@ from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
 from turnloom._core.threads import without_collections
-from turnloom.errors import SettingsError
+from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat.counting import REPLIES, count_columns, not_shown
 from turnloom.processing.chat.fitting import Fitted, Fitter
 from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_of, option_values
+from turnloom.processing.chat.prompting import draft_with_roles, has_roles, row_before_reply
 from turnloom.processing.chat.reading import ReadingOptions, talks_of
 from turnloom.processing.chat.styles import text_columns, text_rows, unfitted
 from turnloom.processing.chat.template import Templates
@@ -114,8 +116,9 @@ class Chat(TokenizingRecipe):
 
     @without_collections()
     def _encoded(self, batch: pa.Table) -> pa.Table:
-        options = ReadingOptions(self.knowledge, self.system_prompt, self.context == "path", self.train_on)
-        by_row = talks_of(batch, self.input_split.features, options, response_labels(batch, self.input_split) == 0)
+        by_row = talks_of(
+            batch, self.input_split.features, self._reading, response_labels(batch, self.input_split) == 0
+        )
         talks, places = (
             [talk for own in by_row for talk in own],
             np.repeat(np.arange(len(batch)), list(map(len, by_row))),
@@ -124,7 +127,9 @@ class Chat(TokenizingRecipe):
         if fitted.faults and self.on_error == "stop":
             first = min(fitted.faults)
             raise not_shown(source_of(batch, places[first]), self.tokens.name, *fitted.faults[first])
-        lost = fitted.lost + Counter((at, talk.fault) for at, talk in enumerate(talks) if talk.fault)
+        lost = fitted.lost + Counter(
+            (at, own) for at, talk in enumerate(talks) for own in (talk.fault, *talk.lost) if own
+        )
         lost += Counter((at, reason) for at, (reason, _) in fitted.faults.items())
         if self.style == "tokens":
             rows, columns = fitted.rows, self._token_columns(fitted, len(lost))
@@ -145,6 +150,43 @@ class Chat(TokenizingRecipe):
         ids, labels = Ragged(fitted.ids.values, offsets), Ragged(fitted.labels.values, offsets)
         counts = self.tokens.count_tokens(ids) | {targets_of("loss"): labels.sums(labels.values != IGNORED)}
         return {"input_ids": ids.to_arrow(), "labels": labels.to_arrow(), **counts}
+
+    def prompt(
+        self,
+        turns: Sequence[Any],
+        speaker: str = "assistant",
+        *,
+        reply_to: int | None = None,
+        tools: Any = None,
+        **options: Any,
+    ) -> list[int]:
+        """Give the ids that training would have put before a speaker's next reply, for `model.generate`.
+
+        Args:
+            turns: A chat so far, as pairs of a speaker and a text or as rows of `load_messages`. It is cleaned and cut
+                as for training. Or else messages with `role` and `content`.
+            speaker: Who replies, in a chat.
+            reply_to: The place of the turn that they answer, if that is not the last.
+            tools: Those of messages with roles.
+            **options: Those with which the chat was read, such as `keep_names` and `redact`.
+
+        Example:
+            ids = recipe.prompt([("Ann Lee", "Who is driving, Kim Park?")], "Kim Park")
+        """
+        if self.tokenizer is None:
+            raise SettingsError("prompt gives token ids, so the recipe needs the tokenizer of your model.")
+        if (turns := list(turns)) and has_roles(turns):
+            draft = draft_with_roles(self._templates, turns, self.system_prompt.strip(), tools)
+            return self._chat_tokens.encode([draft]).ids.values.tolist()
+        row = row_before_reply(turns, speaker, reply_to, RESPONSES in self.uses, options)
+        [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
+        fitted = self._fitter.fit([talk])
+        if not fitted.rows or fitted.rows[-1].window.turns[-1] != len(talk.turns) - 1:
+            raise InputError(
+                f"No row would hold a reply to these turns: the last has no text, or is over {self.max_length} tokens."
+            )
+        ids, labels = fitted.ids.to_lists()[-1], np.array(fitted.labels.to_lists()[-1])
+        return ids[: np.flatnonzero(np.diff(labels == IGNORED) & (labels[1:] != IGNORED))[-1] + 1]
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         if self.style != "tokens":
@@ -194,12 +236,24 @@ class Chat(TokenizingRecipe):
     def _templates(self) -> Templates:
         return Templates(self.tokens, option_values(self.template_option), day_of(self.date))
 
+    @property
+    def _reading(self) -> ReadingOptions:
+        return ReadingOptions(self.knowledge, self.system_prompt, self.context == "path", self.train_on)
+
+    @cached_property
+    def _chat_tokens(self) -> ChatTokens:
+        return ChatTokens(self.tokens)
+
     @cached_property
     def _fitter(self) -> Fitter:
-        return Fitter(self._templates, ChatTokens(self.tokens), self.max_length, self.style != "messages")
+        return Fitter(self._templates, self._chat_tokens, self.max_length, self.style != "messages")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in ("_templates", "_fitter")}
+        return {
+            name: value
+            for name, value in super().__getstate__().items()
+            if name not in ("_templates", "_chat_tokens", "_fitter")
+        }
 
     def idle_settings(self) -> dict[str, str]:
         idle = super().idle_settings()

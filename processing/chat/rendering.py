@@ -77,7 +77,7 @@ class _Compiler(CodeGenerator):
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         if not isinstance(node.node, nodes.Name) or node.attr in _OF_A_DICT:
-            return super().visit_Getattr(node, frame)  # type: ignore[no-any-return]
+            return super().visit_Getattr(node, frame)
         owner, name = frame.symbols.ref(node.node.name), repr(node.attr)
         if node.node.name == "loop" and node.attr in _OF_A_LOOP:
             self.write(f"({owner}.{node.attr} if type({owner}) is LoopContext else ")

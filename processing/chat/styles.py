@@ -11,12 +11,12 @@ import pyarrow as pa
 from turnloom._core.columns import Column
 from turnloom._core.ragged import Ragged
 from turnloom._core.roles import SYSTEM_ROLES, Message, is_only_text
-from turnloom._core.tables import RESPONSES
 from turnloom.processing.chat.fitting import Fitted, Row
 from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, whole
 from turnloom.processing.chat.template import Span
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
 from turnloom.processing.conversations.examples import stored
+from turnloom.processing.conversations.stretches import has_stretches
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _ONLY_TEXT = dict.fromkeys(["role", "content"], datasets.Value("string"))
@@ -27,7 +27,7 @@ def text_columns(style: str, features: datasets.Features) -> list[Column]:
     names = ["messages"] if style == "messages" else ["prompt", "completion"]
     has_more = any(getattr(features[name], "feature", None) != _ONLY_TEXT for name in role_columns(features))
     has_tools = "tools" in features and bool(role_columns(features))
-    is_json = has_more or has_tools or (style == "messages" and RESPONSES in features)
+    is_json = has_more or has_tools or (style == "messages" and has_stretches(features.arrow_schema))
     columns = [Column(name, "objects" if is_json else "messages") for name in names + ["tools"] * has_tools]
     return columns + [Column(OPTIONS, "kept", feature='{"_type": "Json"}')] * (OPTIONS in features)
 

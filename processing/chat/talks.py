@@ -19,6 +19,7 @@ class Talk(NamedTuple):
     system: The parts of the system message, but for `knowledge`.
     options: The template's variables for this conversation, as JSON.
     fault: The name of the count under which it is skipped, or "".
+    lost: Those of its other replies that are skipped.
     """
 
     turns: Sequence[Message] = ()
@@ -32,6 +33,7 @@ class Talk(NamedTuple):
     options: str = ""
     fault: str = ""
     notes: Sequence[str] = ()
+    lost: Sequence[str] = ()
 
 
 class Window(NamedTuple):

@@ -1,11 +1,12 @@
 """Cutting linked and cleaned messages into conversations, with an account of every message."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.arrow import codes_of, flags, slices
+from turnloom._core.arrow import flags, slices
 from turnloom._core.counts import Counts, changed, counted, skipped
 from turnloom._core.ragged import Array, Ragged, gather, numbers
 from turnloom._core.tables import NOTICE
@@ -14,6 +15,7 @@ from turnloom.processing.messages import neighbours
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.responses import REASONS, Reason
 from turnloom.processing.messages.rows import RowMaker
+from turnloom.processing.messages.stretches import History, answered_media, filled_up, places_in
 from turnloom.processing.messages.table import has_text, is_kind, microseconds, topic_numbers
 from turnloom.processing.messages.threads import Threads
 from turnloom.processing.messages.trees import Trees
@@ -25,7 +27,7 @@ _TURNS_AT_ONCE = 1 << 18
 class Cut:
     """The conversations of one split in some whole chats.
 
-    The messages have `parent_row`, `size` from `join_bursts`, `objection` from `objections`, and `raw_text`.
+    The messages have `parent_row`, `raw_text`, `is_assistant`, `size` from `join_bursts` and `objection`.
     """
 
     def __init__(self, messages: pa.Table, options: CutOptions, split: str) -> None:
@@ -33,6 +35,8 @@ class Cut:
         self._limit, self._pause = min(options.max_turns or _TURNS, len(messages) + 1), options.pause_seconds * 1e6
         self._trees = trees = Trees(numbers(messages["parent_row"]), self._is_said)
         self._is_turn, self._objections = self._is_said | trees.holds, numbers(messages["objection"])
+        if options.assistant:
+            self._is_turn |= answered_media(messages, flags(messages["is_assistant"]), self._pause)
         self._line = line = neighbours.Timeline.of(self._is_turn, topic_numbers(messages), microseconds(messages))
         firsts = trees.roots.copy()
         if options.assistant:
@@ -43,7 +47,8 @@ class Cut:
             firsts[windows.values] = windows.values[windows.offsets[windows.rows]]
         self._threads = Threads(messages, firsts)
         self._is_ours = self._is_turn & (self._threads.are_in(split, options.shares()) if options.shares() else True)
-        self._reasons = np.zeros(len(messages), np.int64)
+        self.responses = 0  # of the tables so far
+        self._reasons, self._is_used = np.zeros(len(messages), np.int64), np.zeros(len(messages), bool)
 
     def count_shared(self, counts: Counts) -> None:
         """What belongs to no thread, and so to no split."""
@@ -58,50 +63,79 @@ class Cut:
         counts.add(skipped("no text"), (is_lost & ~is_notice).sum())
 
     def tables(self, kept: list[str], repeats: Repeats | None, most: int | None, counts: Counts) -> Iterator[pa.Table]:
-        """In the order of their last messages. After `most` rows, the other messages are not accounted for."""
-        maker, is_used = (
-            RowMaker(self._messages, self._trees.parents, self._threads, kept),
-            np.zeros_like(self._is_said),
-        )
+        """In the order of their last messages. After `most` responses, the other messages are not accounted for."""
+        maker = RowMaker(self._messages, self._trees.parents, self._threads, kept)
+        chosen = self._chosen(maker, repeats, most, counts)
+        if self._options.assistant:
+            yield from self._stretches(list(chosen), maker, counts)
+        else:
+            yield from (maker.table(self._counted(turns, counts)) for turns in chosen)
+        if self.responses != most:
+            is_lost = self._is_ours & ~self._is_used
+            lost = np.bincount(self._reasons[is_lost], numbers(self._messages["size"])[is_lost], len(Reason))
+            for reason, words in REASONS.items():
+                counts.add(skipped(words), lost[reason])
+
+    def _chosen(self, maker: RowMaker, repeats: Repeats | None, most: int | None, counts: Counts) -> Iterator[Ragged]:
+        """The turns of each response's row, less the rows that repeat others."""
         for turns in self._conversations(maker, counts):
-            rows = maker.table(turns)
-            is_kept = np.ones(len(turns), bool) if repeats is None else repeats.are_new(rows)
+            is_kept = np.ones(len(turns), bool) if repeats is None else repeats.are_new(maker.table(turns))
             self._reasons[turns.values[~is_kept[turns.rows]]] = Reason.REPEATED
             counts.add(counted("rows left out: repeated"), (~is_kept).sum())
-            if len(chosen := np.flatnonzero(is_kept)[:most]) < len(turns):
-                turns, rows = turns.take(chosen), rows.take(chosen)
-            counts.add(counted("unlinked windows"), (Ragged.from_arrow(rows["reply_to"]).tail(1).values < 0).sum())
-            new = np.unique(turns.values[~is_used[turns.values]])
-            is_used[new] = True
-            counts.add(counted("messages in conversations"), numbers(self._messages["size"])[new].sum())
-            counts.add(changed("messages with no text kept for their replies"), (~self._is_said[new]).sum())
-            yield rows
-            if most is not None and not (most := most - len(rows)):
+            if len(chosen := np.flatnonzero(is_kept)[: most and most - self.responses]) < len(turns):
+                turns = turns.take(chosen)
+            counts.add(counted("unlinked windows"), (~maker.end_in_links(turns)).sum())
+            self.responses += len(turns)
+            yield turns
+            if self.responses == most:
                 return
-        is_lost = self._is_ours & ~is_used
-        lost = np.bincount(self._reasons[is_lost], numbers(self._messages["size"])[is_lost], len(Reason))
-        for reason, words in REASONS.items():
-            counts.add(skipped(words), lost[reason])
+
+    def _counted(self, turns: Ragged, counts: Counts) -> Ragged:
+        new = np.unique(turns.values[~self._is_used[turns.values]])
+        self._is_used[new] = True
+        counts.add(counted("messages in conversations"), numbers(self._messages["size"])[new].sum())
+        counts.add(changed("messages with no text kept for their replies"), (~self._is_said[new]).sum())
+        return turns
+
+    def _stretches(self, chosen: list[Ragged], maker: RowMaker, counts: Counts) -> Iterator[pa.Table]:
+        if not sum(map(len, chosen)):
+            return
+        contexts = Ragged.stack(chosen)
+        turns, members = self._history.stretches(contexts, self._limit)
+        order = np.argsort(turns.tail(1).values)
+        for part in slices(turns.sums(maker.text_sizes[turns.values])[order]):
+            own, responses = self._counted(turns.take(order[part]), counts), members.take(order[part])
+            yield maker.stretches(own, responses.offsets, places_in(own, responses, contexts))
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._messages, self._line, self._trees.parents, self._is_ours, self._pause)
 
     def _conversations(self, maker: RowMaker, counts: Counts) -> Iterator[Ragged]:
         """Each as the rows of its turns, in batches of a bounded size."""
-        is_reply = self._trees.parents >= 0
+        is_reply, has_assistant = self._trees.parents >= 0, bool(self._options.assistant)
         is_response = self._responses(is_reply, counts)
-        if self._options.assistant:
-            listed, stops, sizes = self._histories(is_response & ~is_reply)
+        if has_assistant:
+            sizes = np.zeros(len(is_reply), np.int64)
+            sizes[is_response] = self._history.sizes(np.flatnonzero(is_response))
+            self._reasons[(sizes == 1) & ~is_reply] = Reason.OPENS
         else:
             listed, stops, sizes = self._trimmed_windows()
         ends = np.flatnonzero((is_response & is_reply) | (sizes > 1))
         for part in slices(np.full(len(ends), self._limit), _TURNS_AT_ONCE):
             replies, others = ends[part][is_reply[ends[part]]], ends[part][~is_reply[ends[part]]]
-            stretches = gather(listed, stops[others] - sizes[others], sizes[others])
+            linked = self._trees.around(replies, self._limit)
+            if has_assistant:
+                linked = filled_up(linked, self._history.turns(replies, self._limit), self._limit)
+                windows = self._history.turns(others, self._limit)
+            else:
+                windows = gather(listed, stops[others] - sizes[others], sizes[others])
             if self._options.linked_only:
-                has_link = maker.cast(stretches).reply_to[stretches.offsets[1:] - 1] >= 0
-                lost = others[~has_link] if self._options.assistant else stretches.values[~has_link[stretches.rows]]
+                has_link = maker.end_in_links(windows)
+                lost = others[~has_link] if has_assistant else windows.values[~has_link[windows.rows]]
                 self._reasons[lost] = Reason.UNLINKED
-                others, stretches = others[has_link], stretches.take(np.flatnonzero(has_link))
-            turns = Ragged.stack([self._trees.around(replies, self._limit), stretches])
-            turns = turns.take(np.argsort(np.concatenate([replies, others])))
+                others, windows = others[has_link], windows.take(np.flatnonzero(has_link))
+            turns = Ragged.stack([linked, windows]).take(np.argsort(np.concatenate([replies, others])))
             for rows in slices(turns.sums(maker.text_sizes[turns.values])):
                 yield turns.take(np.arange(rows.start, rows.stop))
 
@@ -115,17 +149,11 @@ class Cut:
             counts.add(counted(f"rows left out: {REASONS[reason]}"), (self._objections[refused] == reason).sum())
         return np.asarray(is_wanted & (self._objections == 0))
 
-    def _histories(self, is_wanted: Array) -> tuple[Array, Array, Array]:
-        """A list of rows, and for each message the end and the size of the stretch of it that the message ends."""
-        line, (stops, sizes) = self._line, np.zeros((2, len(self._messages)), np.int64)
-        speakers = codes_of(self._messages["speaker"])[0]
-        stops[line.rows] = np.arange(len(line.rows)) + 1
-        sizes[line.rows] = np.minimum(neighbours.history_sizes(line, speakers, self._is_ours, self._pause), self._limit)
-        self._reasons[is_wanted & (sizes == 1)] = Reason.ALONE
-        return line.rows, stops, sizes * is_wanted
-
     def _trimmed_windows(self) -> tuple[Array, Array, Array]:
-        """As `_histories`, of the windows less their last turns that may not be responses."""
+        """The windows, less their last turns that may not be responses.
+
+        They are a list of rows, and for each message the end and the size of the part of it that the message ends.
+        """
         windows, (stops, sizes) = self._windows, np.zeros((2, len(self._messages)), np.int64)
         rows, kept = windows.values, np.zeros(len(windows), np.int64)
         np.maximum.at(kept, windows.rows, (windows.places + 1) * (self._objections[rows] == 0))

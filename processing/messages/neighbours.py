@@ -38,30 +38,19 @@ def windows(line: Timeline, is_linked: Array, limit: int, pause: float) -> Ragge
     places, opens, is_linked = np.arange(len(line.rows)), line.opens_topic, is_linked[line.rows]
     timed = np.maximum.accumulate(np.where(opens | ~np.isnan(line.times), places, 0))  # the last with a time
     opens_run = opens | line._replace(times=line.times[timed]).follows_pause(pause) | np.roll(is_linked, 1)
-    runs = _runs(line.rows[~is_linked], opens_run[~is_linked])
-    within, sizes = runs.places, runs.lengths[runs.rows]
+    found = runs(line.rows[~is_linked], opens_run[~is_linked])
+    within, sizes = found.places, found.lengths[found.rows]
     has_one_left = (sizes % limit == 1) & (sizes > limit) & (limit > 2)
     opens_window = np.where(has_one_left & (within >= sizes - 2), within == sizes - 2, within % limit == 0)
-    return _runs(runs.values, opens_window)
+    return runs(found.values, opens_window)
 
 
 def thread_starts(line: Timeline, pause: float) -> Array:
     """For each place of the line, the first row of the run of turns that stands for its thread."""
-    runs = _runs(line.rows, line.opens_topic | line.follows_pause(pause))
-    return np.asarray(line.rows[np.arange(len(line.rows)) - runs.places % _THREAD_TURNS])
+    found = runs(line.rows, line.opens_topic | line.follows_pause(pause))
+    return np.asarray(line.rows[np.arange(len(line.rows)) - found.places % _THREAD_TURNS])
 
 
-def history_sizes(line: Timeline, speakers: Array, is_allowed: Array, pause: float) -> Array:
-    """For each place of the line, how many turns lead up to it, itself included.
-
-    They go back to a pause. The turn just before counts even after one if it is someone else's, since an answer can
-    take hours.
-    """
-    has_earlier, after_pause = ~line.opens_topic & np.roll(is_allowed[line.rows], 1), line.follows_pause(pause)
-    sizes = _runs(line.rows, ~has_earlier | after_pause).places + 1
-    answers_late = has_earlier & after_pause & (speakers[line.rows] != np.roll(speakers[line.rows], 1))
-    return np.where(answers_late, np.roll(sizes, 1) + 1, sizes)
-
-
-def _runs(rows: Array, opens: Array) -> Ragged:
+def runs(rows: Array, opens: Array) -> Ragged:
+    """Each starts where `opens` is set."""
     return Ragged(rows, np.append(np.flatnonzero(opens), len(rows)))

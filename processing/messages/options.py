@@ -37,7 +37,9 @@ class StepOptions:
 @dataclass(kw_only=True)
 class CutOptions(StepOptions):
     max_turns: int | None = option(
-        None, "Turns in a conversation that is cut from a chat: 7, or 64 between an agent and a customer.", minimum=2
+        None,
+        "Turns in the row of one response that is cut from a chat: 7, or 64 between an agent and a customer.",
+        minimum=2,
     )
     max_pause_minutes: float = option(30.0, "A longer pause ends a window of unlinked messages.", minimum=0)
     split_fractions: tuple[float, ...] | None = option(
@@ -47,7 +49,7 @@ class CutOptions(StepOptions):
     keep_names: bool | None = option(
         None, "Leave people's names in the texts. Only published texts keep them by default."
     )
-    drop_bots: bool = option(False, "Take no response from a bot.")
+    drop_bots: bool = option(True, "Take no response from a bot, unless it is the assistant.")
     min_reply_words: int = option(0, "Take no response with fewer words.", minimum=0)
     keep_columns: tuple[str, ...] = option((), "Columns of the messages to keep, with a value for each turn.")
 

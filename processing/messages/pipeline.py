@@ -22,6 +22,7 @@ from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.responses import Assistants, join_bursts, objections
 from turnloom.processing.messages.roles import RoleCut, are_roles, are_with_a_model, is_published, names_an_assistant
 from turnloom.processing.messages.roster import Roster
+from turnloom.processing.messages.stretches import without_leading_mentions, without_stale_links
 from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
 
 _MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
@@ -81,14 +82,14 @@ class Cutter:
         for messages in chats:
             messages = linked(messages, shared)
             if self._has_roles or names_an_assistant(messages["role"]):
-                found = self._role_tables(messages, kept, shared, counts)
+                for rows in self._role_tables(messages, kept, shared, counts):
+                    self._left = self._left and self._left - len(rows)
+                    yield rows
             else:
                 cut = Cut(self._turns(messages, shared), options, self._split)
                 cut.count_shared(shared)
-                found = cut.tables(kept, self._repeats, self._left, counts)
-            for rows in found:
-                self._left = self._left and self._left - len(rows)
-                yield rows
+                yield from cut.tables(kept, self._repeats, self._left, counts)
+                self._left = self._left and self._left - cut.responses
             if self.is_full:
                 return
 
@@ -140,11 +141,16 @@ class Cutter:
         was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
         messages = self._redact(messages, counts)
         messages = link_mentions(messages)
+        if options.assistant:
+            parents = without_stale_links(messages, options.pause_seconds * 1e6)
+            messages = with_columns(messages, parent_row=parents, text=without_leading_mentions(messages, is_assistant))
         messages = join_bursts(messages, is_assistant, options.pause_seconds, counts)
         if (is_long := was_long | _are_longer(messages["text"], _MESSAGE_LIMIT)).any():
             counts.add(truncated(f"messages over {_MESSAGE_LIMIT:,} characters"), is_long.sum())
             messages = with_columns(messages, text=pc.utf8_slice_codeunits(messages["text"], 0, _MESSAGE_LIMIT))
-        return with_columns(messages, objection=objections(messages, roster, is_assistant, options))
+        return with_columns(
+            messages, objection=objections(messages, roster, is_assistant, options), is_assistant=is_assistant
+        )
 
     def _redact(self, messages: pa.Table, counts: Counts) -> pa.Table:
         """A long text is read a little past the limit. That end is dropped, with any number that the cut halved."""

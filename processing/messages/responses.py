@@ -13,14 +13,16 @@ from turnloom._core.arrow import STRING, codes_of, flags, mapped, pair_codes, wi
 from turnloom._core.counts import Counts, changed
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
+from turnloom._core.roles import PLACEHOLDER
 from turnloom._core.tables import BOT, FORWARDED
 from turnloom.errors import SettingsError
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.roster import Roster
+from turnloom.processing.messages.stretches import shown_media
 from turnloom.processing.messages.table import has_text, is_kind, microseconds, topic_numbers
 
 _BOT_NAME = re.compile(r"[a-z]Bot$|(?i:(?:^|[\W_])bot\d*$|^AutoModerator$|^ubot\w*$)")
-_PLACEHOLDER = re.compile(r"@user\b|\[(?:url|email|phone|card|ip|secret)\]")
+_PLACEHOLDER = re.compile(PLACEHOLDER)
 _WORD = re.compile(r"[\u3040-\u9fff]|\w[^\s\u3040-\u9fff]*")
 _LISTED = 10
 
@@ -37,6 +39,7 @@ class Reason(IntEnum):
     UNLINKED = 6
     REPLIES_LEFT_OUT = 7
     REPEATED = 8
+    OPENS = 9
 
 
 REASONS = {
@@ -49,6 +52,7 @@ REASONS = {
     Reason.UNLINKED: "in an unlinked window",
     Reason.REPLIES_LEFT_OUT: "its replies are left out",
     Reason.REPEATED: "in a repeated row",
+    Reason.OPENS: "opens a conversation, and is before no reply",
 }
 
 
@@ -97,7 +101,9 @@ def join_bursts(messages: pa.Table, is_assistant: Array, pause: float, counts: C
     if is_assistant.any():
         speakers = np.where(is_assistant & ~is_kind(messages, FORWARDED), codes_of(messages["speaker"])[0], -1)
         times = np.array(microseconds(messages))
-        _find_bursts(has_text(messages), speakers, topic_numbers(messages), times, pause * 1e6, parents, heads)
+        # Someone else's picture parts two messages, as their words would.
+        is_turn = has_text(messages) | shown_media(messages, is_assistant)
+        _find_bursts(is_turn, speakers, topic_numbers(messages), times, pause * 1e6, parents, heads)
     sizes, texts = np.bincount(heads, minlength=len(heads)), one_chunk(messages["text"])
     if later := (sizes == 0).sum():
         counts.add(changed("messages joined to the one before"), later)
@@ -112,7 +118,7 @@ def objections(messages: pa.Table, roster: Roster, is_assistant: Array, options:
     if options.assistant:
         found[Reason.NOT_BY_ASSISTANT] = ~is_assistant
     if options.drop_bots:
-        found[Reason.BY_A_BOT] = _is_by_a_bot(messages, roster)
+        found[Reason.BY_A_BOT] = _is_by_a_bot(messages, roster) & ~is_assistant
     if options.min_reply_words:
         found[Reason.SHORT] = numbers(mapped(messages["text"], _words, pa.int64())) < options.min_reply_words
     return np.select(list(found.values()), list(map(int, found)))
@@ -124,7 +130,12 @@ def _is_by_a_bot(messages: pa.Table, roster: Roster) -> Array:
     def is_named_so(names: pa.ChunkedArray) -> Array:
         return flags(mapped(names, lambda name: bool(name and _BOT_NAME.search(name)), pa.bool_()))
 
-    is_marked = (is_kind(messages, BOT) | is_named_so(messages["speaker"])) & numbers(messages["speaker"].is_valid())
+    # A Discord webhook that posts under further names, each as "id/name", relays what people say.
+    marked = pc.unique(messages["speaker"].filter(is_kind(messages, BOT))).drop_null().to_pylist()
+    bridges = {speaker.partition("/")[0] for speaker in marked if "/" in speaker}
+    bots = pa.array([speaker for speaker in marked if speaker.partition("/")[0] not in bridges], STRING)
+    is_bot = is_kind(messages, BOT) & flags(pc.is_in(messages["speaker"], bots))
+    is_marked = (is_bot | is_named_so(messages["speaker"])) & numbers(messages["speaker"].is_valid())
     named = roster.names.filter(is_named_so(roster.names["name"]))
     speakers = pa.concat_arrays([one_chunk(messages["speaker"].filter(is_marked)), one_chunk(named["speaker"])])
     return _is_by(messages, roster, np.concatenate([roster.chats[is_marked], numbers(named["chat"])]), speakers)
@@ -138,14 +149,14 @@ def _is_by(messages: pa.Table, roster: Roster, chats: Array, speakers: pa.Array)
 
 @kernel
 def _find_bursts(
-    has_text: Array, speakers: Array, topics: Array, times: Array, pause: float, parents: Array, heads: Array
+    is_turn: Array, speakers: Array, topics: Array, times: Array, pause: float, parents: Array, heads: Array
 ) -> None:
     """A message whose speaker is -1 is in no burst. One that answers some other message starts a new one."""
     latest = np.full(len(topics), -1)
     for at in range(len(topics)):
         if parents[at] >= 0:
             parents[at] = heads[parents[at]]
-        if has_text[at]:
+        if is_turn[at]:
             before, latest[topics[at]] = latest[topics[at]], at
             if before >= 0 and speakers[at] >= 0 and speakers[before] == speakers[at]:
                 head, parent = heads[before], parents[at]

@@ -1,7 +1,8 @@
 """From lists of messages to the columns of conversations."""
 
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from turnloom._core.arrow import STRING, codes_of, joined, text_lengths
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom._core.roles import NO_TEXT
+from turnloom._core.tables import RESPONSES
 from turnloom.processing.messages.table import has_text
 from turnloom.processing.messages.threads import Threads
 
@@ -37,39 +39,70 @@ class RowMaker:
         self._speakers = np.where(speakers < 0, people + np.arange(len(messages)), speakers)  # nobody else's
         self._scratch = np.zeros((3, people + len(messages)), np.int32)
 
-    def cast(self, turns: Ragged) -> Cast:
+    def end_in_links(self, turns: Ragged) -> Array:
+        return np.asarray(self._cast(turns).reply_to[turns.offsets[1:] - 1] >= 0)
+
+    def stretches(self, turns: Ragged, offsets: Array, contexts: Ragged) -> pa.Table:
+        """`contexts` has the places of each response's turns in its stretch, and `offsets` those of each stretch."""
+        lasts = np.repeat(turns.offsets[:-1], np.diff(offsets)) + contexts.tail(1).values
+        own = {"turns": _lists(contexts.values, contexts.offsets), **self._of_responses(turns.values[lasts])}
+        responses = _lists(pa.StructArray.from_arrays(list(map(one_chunk, own.values())), list(own)), offsets)
+        return self.table(turns, lasts).append_column(RESPONSES, responses)
+
+    def _of_responses(self, rows: Array) -> dict[str, Any]:
+        found = {name: self._messages[name].take(rows) for name in ("source", "time", "score")}
+        return {"source": found.pop("source"), "thread": pa.array(self._threads.numbers(rows)), **found}
+
+    def _cast(self, turns: Ragged, is_stretch: bool = False) -> Cast:
         found = np.empty((3, len(turns.values)), np.int32)
-        _number(turns.values, turns.offsets, self._speakers, self._addressees, self._parents, self._scratch, found)
+        _number(
+            turns.values,
+            turns.offsets,
+            self._speakers,
+            self._addressees,
+            self._parents,
+            is_stretch,
+            self._scratch,
+            found,
+        )
         return Cast(*found)
 
-    def table(self, turns: Ragged) -> pa.Table:
+    def table(self, turns: Ragged, responses: Array | None = None) -> pa.Table:
+        """`responses` are places among all the turns. By default they are the last of each row."""
         messages, offsets, lasts = self._messages, turns.offsets.astype(np.int32), turns.values[turns.offsets[1:] - 1]
-
-        def lists(values: pa.Array | Array) -> pa.Array:
-            return pa.ListArray.from_arrays(offsets, values)
-
+        lists = functools.partial(_lists, offsets=offsets)
         positions = pc.binary_join(lists(self._positions.take(turns.values)), pa.scalar("-", STRING))
-        is_response = np.zeros(len(turns.values), bool)
-        is_response[offsets[1:] - 1] = True
+        own, is_response = self._of_responses(lasts), np.zeros(len(turns.values), bool)
+        is_response[offsets[1:] - 1 if responses is None else responses] = True
         return pa.table(
             {
                 "id": joined(numbers(messages["chat"])[lasts] % (1 << 32), ":", positions),
-                "source": messages["source"].take(lasts),
+                "source": own.pop("source"),
                 "utterances": lists(self._texts.take(turns.values)),
-                **{name: lists(values) for name, values in self.cast(turns)._asdict().items()},
-                "thread": self._threads.numbers(lasts),
-                **{name: messages[name].take(lasts) for name in ("time", "score")},
+                **{name: lists(values) for name, values in self._cast(turns, responses is not None)._asdict().items()},
+                **own,
                 "is_response": lists(is_response),
                 **{name: lists(one_chunk(messages[name]).take(turns.values)) for name in self._kept},
             }
         )
 
 
+def _lists(values: pa.Array | Array, offsets: Array) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
+
 @kernel
 def _number(
-    turns: Array, offsets: Array, speakers: Array, addressees: Array, parents: Array, scratch: Array, found: Array
+    turns: Array,
+    offsets: Array,
+    speakers: Array,
+    addressees: Array,
+    parents: Array,
+    is_stretch: bool,
+    scratch: Array,
+    found: Array,
 ) -> None:
-    """Where a conversation ends in no link, a turn with an addressee answers that person's latest one.
+    """In a stretch, and where a row ends in no link, a turn with an addressee answers that person's latest one.
 
     `scratch` holds, each plus 1: a person's number, the place of their latest turn, and the place of a message.
     """
@@ -82,7 +115,7 @@ def _number(
                 scratch[0, speakers[turn]] = people
             found[0, at], scratch[2, turn] = scratch[0, speakers[turn]], at - start + 1
             found[2, at] = scratch[2, parents[turn]] - 1 if parents[turn] >= 0 else -1
-        is_unlinked = found[2, end - 1] < 0
+        is_unlinked = is_stretch or found[2, end - 1] < 0
         for at in range(start, end):
             named = addressees[turns[at]]
             if is_unlinked and named >= 0 and found[2, at] < 0:

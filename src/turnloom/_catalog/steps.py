@@ -1,4 +1,4 @@
-"""`turnloom.cut`, `clean`, `redact` and `dedupe`: the steps over whole datasets."""
+"""`turnloom.cut`, `clean`, `redact`, `dedupe` and `by_response`: the steps over whole datasets."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,15 +12,16 @@ from turnloom._cache.provenance import Provenance
 from turnloom._catalog.chat_batches import check_columns, has_roles, whole_chats
 from turnloom._catalog.step_builder import Step, StepBuilder
 from turnloom._core.counts import Counts, skipped
-from turnloom._core.inputs import Rows, features_in
+from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._core.options import check_count, flag
 from turnloom._core.ragged import Ragged
-from turnloom._core.tables import CUT, MESSAGES, OBJECTS, TEXTS
+from turnloom._core.tables import CUT, MESSAGES, OBJECTS, RESPONSE_LIST, RESPONSES, TEXTS
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
 from turnloom.errors import SettingsError
 from turnloom.processing.conversations import dedupe as deduplication
+from turnloom.processing.conversations import stretches
 from turnloom.processing.conversations.texts import with_texts
 from turnloom.processing.messages import clean as cleaning
 from turnloom.processing.messages.options import CutOptions, StepOptions
@@ -34,7 +35,7 @@ def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None 
 
     Args:
         messages: From `load_messages`, or any dataset that has `speaker` and `text`, or a dict of them.
-        limit: Give only this many conversations of each split.
+        limit: Give only this many conversations of each split, or with `assistant` this many responses.
         cache_dir: By default, where the messages are cached.
         **options: Those of `load_dataset` for a chat, such as `max_turns`, `assistant` and `redact`.
 
@@ -104,6 +105,19 @@ def dedupe(data: Data, *, cache_dir: PathLike | None = None) -> Any:
     return _result(StepBuilder(_splits_of(data), step, cache_dir, False), isinstance(data, Mapping))
 
 
+def by_response(data: Data, *, cache_dir: PathLike | None = None) -> Any:
+    """Give each response of a chat's stretches a row of its own, as every recipe but `Chat` does by itself.
+
+    Args:
+        data: What was cut with `assistant`, or a dict of its splits. Any other rows stay as they are.
+        cache_dir: By default, where the data is cached.
+
+    Example:
+        replies = [row["utterances"][-1] for row in turnloom.by_response(talks)]
+    """
+    return _result(StepBuilder(_splits_of(data), _ResponseStep(), cache_dir, False), isinstance(data, Mapping))
+
+
 def _splits_of(data: Data) -> dict[str, Rows]:
     splits = named_splits(data)
     if not splits:
@@ -153,7 +167,10 @@ class CutStep(Step):
         for name in set(kept) - given.keys():
             raise SettingsError(f"The messages have no column {name}. Check {flag('keep_columns')}.")
         own = CUT | ({"messages": OBJECTS} if self.has_roles else {})
-        return datasets.Features(own | {name: datasets.List((given | MESSAGES)[name]) for name in kept})
+        own |= {name: datasets.List((given | MESSAGES)[name]) for name in kept}
+        return datasets.Features(
+            own | ({RESPONSES: RESPONSE_LIST} if self.settings.assistant and not self.has_roles else {})
+        )
 
     def source_splits(self, given: list[str]) -> dict[str, str]:
         if self.settings.split_fractions and len(given) > 1:
@@ -214,6 +231,20 @@ def _ending_with(rows: pa.Table, speakers: list[int], counts: Counts) -> pa.Tabl
     is_kept = last.sums(np.isin(last.values, speakers)) > 0
     counts.add(skipped("the response is not by --assistant"), (~is_kept).sum())
     return rows.filter(is_kept)
+
+
+class _ResponseStep(Step):
+    verb = "Parting"
+
+    def features(self, given: datasets.Features) -> datasets.Features:
+        gone = [RESPONSES] * stretches.has_stretches(given.arrow_schema)
+        return datasets.Features({name: feature for name, feature in given.items() if name not in gone})
+
+    def read(self, rows: Rows) -> Iterator[pa.Table]:
+        return batches(rows, list(features_in(rows)), 256)
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        return (stretches.by_response(rows)[0] if stretches.has_stretches(rows.schema) else rows for rows in tables)
 
 
 class _CleanStep(Step):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import reprlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ CONTINUES = "continues"  # the key of a message that is the rest of the reply be
 MEDIA = "image or audio"
 SYSTEM_ROLES = ("system", "developer")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_ADDRESS = re.compile(r"^(?:@user\b(?!['’])[\s,:]*)+")
 _DEEPEST = 100
 # What `json.dumps(ensure_ascii=False, default=str)` builds anew for each value, which takes longer than using it.
 _encode = json.encoder.c_make_encoder(None, str, json.encoder.encode_basestring, None, ": ", ", ", False, False, True)  # type: ignore[attr-defined]
@@ -30,6 +32,11 @@ def by_speaker(texts: Sequence[str], people: Sequence[int]) -> list[tuple[str, s
         else ("user", f"Speaker {person}: {text}" if is_multi_party and text else text)
         for text, person in zip(texts, people, strict=True)
     ]
+
+
+def without_address(text: str) -> str:
+    """Less the mentions that open it, unless it has nothing else."""
+    return _ADDRESS.sub("", text, 1) or text if text.startswith("@") else text
 
 
 def without_parts(given: Any) -> Message:

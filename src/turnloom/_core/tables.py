@@ -41,7 +41,4 @@ CUT = {
 # With `assistant`, a row is a stretch of a chat. This column has an entry for each of its responses, with the places of
 # the turns that a row of its own would have.
 RESPONSES = "responses"
-STRETCHES = {
-    **CUT,
-    RESPONSES: List({"turns": _NUMBERS, **{name: CUT[name] for name in ("source", "thread", "time", "score")}}),
-}
+RESPONSE_LIST = List({"turns": _NUMBERS, **{name: CUT[name] for name in ("source", "thread", "time", "score")}})

@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from filelock import FileLock
 
 from turnloom._cache.damage import keep_if
@@ -23,6 +24,7 @@ from turnloom._core.inputs import batches
 from turnloom._core.options import DefaultName
 from turnloom._core.ragged import Ragged, has_null, numbers, one_chunk
 from turnloom._core.recipe import SOURCE_ROW, Recipe
+from turnloom._core.tables import RESPONSES
 from turnloom._core.threads import map_ahead, processes, thread_count
 from turnloom._engine.encoded import COUNTS_KEY, EncodedSplit, read_cached
 from turnloom._engine.kept import with_kept
@@ -31,6 +33,7 @@ from turnloom._engine.splits import SourceSplit, naming
 from turnloom._engine.spool import Spool, read_tables
 from turnloom._io.storage import replacing, writing_cache
 from turnloom.errors import TokenizerError
+from turnloom.processing.conversations.stretches import MOST_RESPONSES, by_response, has_stretches
 
 _log = logging.getLogger("turnloom")
 _UNKNOWN_SHARE = 0.2
@@ -55,6 +58,8 @@ def encode_split(
 def encode_batch(batch: pa.Table, indices: Any, recipe: Recipe) -> pa.Table:
     """The recipe's token rows, each with its `source_row` (or -1 where that is not known) and its kept columns."""
     batch = with_columns(batch, index=np.asarray(indices, np.int64))
+    if RESPONSES not in (*recipe.needs, *recipe.uses) and has_stretches(batch.schema):
+        return _encode_responses(batch, recipe)
     given = batch.select(
         [name for name in batch.column_names if name in (*recipe.needs, *recipe.uses, "source", "index")]
     )
@@ -66,6 +71,16 @@ def encode_batch(batch: pa.Table, indices: Any, recipe: Recipe) -> pa.Table:
     if SOURCE_ROW not in made.column_names:
         made = made.append_column(SOURCE_ROW, batch["index"] if len(made) == len(batch) else [np.full(len(made), -1)])
     return with_kept(made, batch, recipe).replace_schema_metadata()
+
+
+def _encode_responses(stretches: pa.Table, recipe: Recipe) -> pa.Table:
+    """For a recipe that takes one response a row. Each gets an index of its own, from that of its stretch."""
+    rows, owners = by_response(stretches)
+    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    indices = (numbers(rows["index"]) * MOST_RESPONSES + places) % (1 << 62)
+    made = encode_batch(rows, indices, recipe)
+    found = pc.index_in(made[SOURCE_ROW], pa.array(indices))
+    return with_columns(made, **{SOURCE_ROW: rows["index"].take(found).fill_null(-1)})
 
 
 def _encoded_column(name: str, values: Any, recipe: Recipe) -> Any:

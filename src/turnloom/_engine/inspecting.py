@@ -12,9 +12,10 @@ import pyarrow as pa
 from turnloom._core.inputs import HEAD_ROWS, Rows, batches, features_in
 from turnloom._core.ragged import Array, Ragged, numbers
 from turnloom._core.recipe import Recipe, SplitInfo
-from turnloom._core.tables import CUT, MESSAGES
+from turnloom._core.tables import CUT, MESSAGES, RESPONSES
 from turnloom.builders import _CORPORA, Corpus
 from turnloom.errors import InputError, SettingsError
+from turnloom.processing.conversations.stretches import by_response, has_stretches
 
 _log = logging.getLogger("turnloom")
 
@@ -30,7 +31,7 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, SplitInfo]:
             rows.set_epoch(epoch)
     _check_columns(features, recipe, name)
     unread = {_stem(column): column for column in features.keys() - wanted}
-    for column in sorted(wanted - features.keys()):
+    for column in sorted(wanted - features.keys() - {RESPONSES}):
         if _stem(column) in unread:
             _log.warning(
                 "%s ignores the column %s. To use it, rename it to %s.", recipe.name, unread[_stem(column)], column
@@ -40,7 +41,8 @@ def inspected(name: str, rows: Rows, recipe: Recipe) -> tuple[Rows, SplitInfo]:
         labelled, has_zeros = labelled or bool((labels != -1).any()), has_zeros or bool((labels == 0).any())
         if has_zeros:
             break
-    if recipe.assumes_reply and {"is_response", "reply_to"} <= features.keys():
+    reads_stretches = RESPONSES in wanted and RESPONSES in features  # in which any turn may be a response
+    if recipe.assumes_reply and {"is_response", "reply_to"} <= features.keys() and not reads_stretches:
         _warn_of_unlinked(f"{recipe.name} on {name}", rows)
     return rows, SplitInfo(name, features, labelled, has_zeros, is_scored=name != "train")
 
@@ -102,7 +104,9 @@ def _stem(column: str) -> str:
 def _warn_of_unlinked(title: str, rows: Rows) -> None:
     """Chats' windows end in whatever was said next."""
     seen = unlinked = 0
-    for column in _known_values(rows, "reply_to"):
+    names = ["reply_to", *[RESPONSES] * has_stretches(features_in(rows).arrow_schema)]
+    for batch in _first_batches(rows, names):
+        column = (by_response(batch)[0] if names[1:] else batch)["reply_to"].drop_null()
         if pa.types.is_list(column.type) and pa.types.is_integer(column.type.value_type):
             parents = Ragged.from_arrow(column)
             seen, unlinked = seen + len(column), unlinked + int((parents.tail(1).values < 0).sum())
@@ -115,15 +119,15 @@ def _warn_of_unlinked(title: str, rows: Rows) -> None:
         )
 
 
-def _known_values(rows: Rows, column: str) -> Iterator[pa.ChunkedArray]:
+def _first_batches(rows: Rows, columns: list[str]) -> Iterator[pa.Table]:
+    """All of them, unless it is a stream."""
     is_stream = isinstance(rows, datasets.IterableDataset)
-    for batch in itertools.islice(batches(rows, [column], HEAD_ROWS if is_stream else 8192), 1 if is_stream else None):
-        yield batch[column].drop_null()
+    return itertools.islice(batches(rows, columns, HEAD_ROWS if is_stream else 8192), 1 if is_stream else None)
 
 
 def _labels(rows: Rows) -> Iterator[Array]:
     """Those that are not missing, as numbers. Test files have -1 for each, and one that is no number counts as 1."""
-    return map(_as_numbers, _known_values(rows, "label"))
+    return (_as_numbers(batch["label"].drop_null()) for batch in _first_batches(rows, ["label"]))
 
 
 def _as_numbers(labels: pa.ChunkedArray) -> Array:

@@ -17,6 +17,7 @@ from turnloom._cache.provenance import Provenance
 from turnloom._core.hashing import code_digest, digest, rows_digest
 from turnloom._core.inputs import Rows, batches
 from turnloom._core.recipe import Recipe, SplitInfo
+from turnloom._core.tables import RESPONSES
 from turnloom._engine.inspecting import inspected
 from turnloom._engine.kept import output_columns
 from turnloom._engine.settings import for_split, load_resources, named_files, settings_key, warn_of_settings
@@ -64,7 +65,7 @@ class SourceSplit:
 
     def content(self, size: int = 8192) -> Iterator[pa.Table]:
         """The rows, less what depends on where their files are."""
-        declared = (*self.recipe.needs, *self.recipe.uses, *self.recipe.keep_columns)
+        declared = (*self.recipe.needs, *self.recipe.uses, *self.recipe.keep_columns, RESPONSES)
         return batches(self.opened(), [name for name in self.inputs if name in declared], size)
 
     @cached_property
@@ -84,8 +85,8 @@ class SourceSplit:
 
 
 def input_names(recipe: Recipe) -> list[str]:
-    """`source` comes along for error messages."""
-    return list(dict.fromkeys([*recipe.needs, *recipe.uses, *recipe.keep_columns, "source"]))
+    """`source` comes along for error messages, and `responses` to give each a row."""
+    return list(dict.fromkeys([*recipe.needs, *recipe.uses, *recipe.keep_columns, "source", RESPONSES]))
 
 
 def splits_of(
