@@ -64,7 +64,7 @@ class Chat(TokenizingRecipe):
     )
     system_prompt: str = option("", "Text that opens the system message.")
     style: Literal["tokens", "messages", "prompt-completion"] = option(
-        "tokens", "Token ids, or one of the two forms of messages that TRL reads."
+        "tokens", "Token ids, or one of two forms of messages for other trainers."
     )
     packing: bool = option(False, "Fill each row of --max-length with whole conversations, and give position_ids.")
     context: Literal["all", "path"] = option("all", "Keep all turns of a row, or only the response's ancestors.")
@@ -177,7 +177,7 @@ class Chat(TokenizingRecipe):
             raise SettingsError("prompt gives token ids, so the recipe needs the tokenizer of your model.")
         if (turns := list(turns)) and has_roles(turns):
             draft = draft_with_roles(self._templates, turns, self.system_prompt.strip(), tools)
-            return self._chat_tokens.encode([draft]).ids.values.tolist()
+            return self._chat_tokens.encode([draft]).ids.to_lists()[0]
         row = row_before_reply(turns, speaker, reply_to, RESPONSES in self.uses, options)
         [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
         fitted = self._fitter.fit([talk])
@@ -279,8 +279,8 @@ class Chat(TokenizingRecipe):
         has_unused = "knowledge" in self.input_split.features and self.knowledge == "gold" and not self._finds_knowledge
         unused = "the column knowledge is not used; that takes histories, and candidates or --knowledge ranked"
         all_turns = (
-            "by default TRL trains on every turn of --style messages, the users' too. "
-            "With --style prompt-completion it trains on the replies alone"
+            "by default TRL trains on every turn of --style messages, the users' too, and so does MLX. "
+            "With --style prompt-completion they can train on each reply alone"
         )
         return unread_label(self.input_split) + [unused] * has_unused + [all_turns] * (self.style == "messages")
 

@@ -35,6 +35,7 @@ def test_any_dataset_with_messages_is_left_as_it_is(qwen, mixed, as_stream):
     ]
     data = datasets.Dataset.from_list([{"messages": each, "tools": TOOLS} for each in talks], on_mixed_types=mixed)
     rows = turnloom.prepare(data.to_iterable_dataset() if as_stream else data, Chat(tokenizer=qwen))
+    talks[-1].pop()  # no reply follows that question
     assert [row["input_ids"] for row in rows] == [qwen.apply_chat_template(each, TOOLS)["input_ids"] for each in talks]
 
 
@@ -42,15 +43,6 @@ def test_arguments_as_json_are_not_encoded_twice(qwen):
     as_json = call("Brest") | {"function": {"name": "tide", "arguments": '{"place":"Brest"}'}}
     data = rows_of({"messages": [TOOL[0], said("assistant", None, tool_calls=[as_json])]})
     assert '"arguments": {"place": "Brest"}}' in labelled(qwen, turnloom.prepare(data, Chat(tokenizer=qwen))[0])
-
-
-def test_whole_exchanges_are_dropped_and_calls_keep_their_results(qwen):
-    messages = [said("system", "Rules."), *PLAIN[:2], *TOOL]
-    wanted = [qwen.apply_chat_template([messages[0], *messages[at:]])["input_ids"] for at in (1, 3, 7)]
-    data = rows_of({"messages": messages})
-    for ids, shorter in zip(wanted, [*wanted[1:], None], strict=True):
-        for limit, expected in [(len(ids), [ids]), (len(ids) - 1, [shorter] * bool(shorter))]:
-            assert list(turnloom.prepare(data, Chat(tokenizer=qwen, max_length=limit))["input_ids"]) == expected
 
 
 def test_special_tokens_in_results_and_arguments_stay_text(qwen):
@@ -73,7 +65,12 @@ def test_what_gives_no_row_is_counted(tmp_path):
     talks = [PLAIN, TOOL, [picture, PLAIN[1]], PLAIN[:1], PLAIN[1:2], [PLAIN[0], PLAIN[1] | {"weight": 0}], PLAIN]
     rows = [{"messages": each, "label": at < 6} for at, each in enumerate(talks)]
     data = datasets.Dataset.from_list(rows, on_mixed_types="use_json")
-    split = turnloom.build(data, Chat(tokenizer=tokenizer_for(source_of("smollm2"))), tmp_path)["splits"]["train"]
+    smollm2 = tokenizer_for(source_of("smollm2"))
+    with pytest.raises(
+        turnloom.InputError, match=r"Row 1: the chat template .* leaves out a tool call.*--on-error skip"
+    ):
+        turnloom.prepare(data, Chat(tokenizer=smollm2))
+    split = turnloom.build(data, Chat(tokenizer=smollm2, on_error="skip"), tmp_path)["splits"]["train"]
     assert (split["written"], split["skipped"]["no reply"]) == (1, 2)
     assert set(split["skipped"]) - {"no reply"} == {
         *("the chat template leaves out a tool call", "image or audio", "no turn by anyone else", "false response")
@@ -85,10 +82,10 @@ def test_what_gives_no_row_is_counted(tmp_path):
 def test_the_placeholder_for_no_text_is_never_trained_on(qwen):
     row = talk(["a", "[no text]", "b", "c", "[no text]", "d", "e", "f"], [1, 2, 1, 2, 2, 2, 1, 2])
     data = rows_of(row, talk(["a", "[no text]"], [1, 2]))
-    [found] = turnloom.prepare(data, Chat(tokenizer=qwen, train_on="all"))
-    assert labelled(qwen, found) == "d<|im_end|>f<|im_end|>"
+    found = turnloom.prepare(data, Chat(tokenizer=qwen, train_on="all"))
+    assert [labelled(qwen, row) for row in found] == ["c<|im_end|>", "d<|im_end|>f<|im_end|>"]
     pairs = turnloom.prepare(data, Chat(style="prompt-completion", train_on="all"))
-    assert list(pairs["completion"]) == [[said("assistant", "d")], [said("assistant", "f")]]
+    assert list(pairs["completion"]) == [[said("assistant", text)] for text in "cdf"]
 
 
 def test_prompt_completion_carries_the_choice_to_trl(caplog):

@@ -46,15 +46,19 @@ def agree(name, kind, ours, theirs):
 @pytest.mark.parametrize("name", [name for name in NAMES if not re.fullmatch(VISION, name)])
 def test_ids_labels_and_stops(name):
     tokenizer, twin = tokenizer_for(source_of(name)), twin_of(name)
-    rows = list(ROWS.values())
-    for (kind, given), row, last in zip(
-        ROWS.items(), encoded(tokenizer, rows, train_on="all"), encoded(tokenizer, rows, train_on="last"), strict=True
-    ):
-        if any(flag for key, flag in row.items() if key.startswith("skipped")):
+    every, lasts = (encoded(tokenizer, list(ROWS.values()), train_on=choice) for choice in (None, "last"))
+    for number, (kind, given) in enumerate(ROWS.items()):
+        rows, [row] = ([row for row in found if row["source_row"] == number] for found in (every, lasts))
+        if not row["input_ids"]:
             assert given["tools"], kind
             continue
-        ours, answers = replies(tokenizer, row), [each for each in given["messages"] if each["role"] == "assistant"]
-        assert (len(ours), replies(tokenizer, last), last["input_ids"]) == (len(answers), ours[-1:], row["input_ids"])
+        ours = [reply for own in rows for reply in replies(tokenizer, own)]
+        answers = [each for each in given["messages"] if each["role"] == "assistant"]
+        assert (len(ours), replies(tokenizer, row), rows[-1]["input_ids"]) == (
+            len(answers),
+            ours[-1:],
+            row["input_ids"],
+        )
         for reply, message in zip(ours, answers, strict=True):
             assert tokenizer.tokenize(reply)[-1] in tokenizer.get_added_vocab(), kind
             assert message["content"].rpartition("\n")[2] in reply or "tool_calls" in message, kind
@@ -71,7 +75,7 @@ def test_ids_labels_and_stops(name):
                     given["messages"], tools=given["tools"], chat_template=twin, return_assistant_tokens_mask=True
                 )
                 theirs = runs(tokenizer, marked["input_ids"], marked["assistant_masks"])
-                if marked["input_ids"] == row["input_ids"]:
+                if marked["input_ids"] == row["input_ids"] and len(rows) == 1:
                     assert all(agree(name, kind, *pair) for pair in zip(ours, theirs, strict=True)), (kind, theirs)
                 elif not name.startswith("olmo3_instruct") and (name[:8], kind) != ("deepseek", "think tags"):
                     # A twin that keeps earlier reasoning still agrees on the last reply.
@@ -100,7 +104,7 @@ def test_the_manual_counts_the_templates_of_its_version():
         ("gptoss", "plain", {}, "<|channel|>final<|message|>No milk.<|return|>", None),
         ("qwen3", "plain", {}, "<think>\n\n</think>\n\nNo milk.<|im_end|>", None),
         ("qwen3", "plain", {"enable_thinking": False}, "No milk.<|im_end|>", None),
-        ("qwen3", "think tags", {}, "<think>\nThought 3.\n</think>\n\nNo milk.<|im_end|>", "reasoning that"),
+        ("qwen3", "think tags", {}, "<think>\nThought 3.\n</think>\n\nNo milk.<|im_end|>", None),
         ("deepseek_r1_distill", "think tags", {}, "No milk.<｜end▁of▁sentence｜>", "reasoning that"),
         ("gemma", "system", {}, "No milk.<end_of_turn>", "system message put"),
         ("llama3_1_v2", "plain", {}, "No milk.<|eot_id|>", None),
@@ -113,10 +117,22 @@ def test_known_labels(name, kind, options, label, count):
     assert [count in key for key, flag in row.items() if flag and key.startswith("changed")] == [True] * bool(count)
 
 
-@pytest.mark.parametrize(("kind", "labelled"), [("plain", 2), ("think tags", 1)])
-def test_by_default_every_reply_is_labelled_unless_it_has_lost_its_reasoning(kind, labelled):
-    tokenizer = tokenizer_for(source_of("qwen3"))
-    assert len(replies(tokenizer, encoded(tokenizer, [ROWS[kind]])[0])) == labelled
+@pytest.mark.parametrize(
+    ("name", "kind", "labelled"),
+    [
+        ("qwen3", "plain", [["Yes, café.<|im_end|>", "<think>\n\n</think>\n\nNo milk.<|im_end|>"]]),
+        (
+            "qwen3",
+            "reasoning",
+            [[f"<think>\nThought {at}.\n</think>\n\n{PLAIN[at]['content']}<|im_end|>"] for at in (1, 3)],
+        ),
+        ("gptoss", "plain", [[f"<|channel|>final<|message|>{PLAIN[at]['content']}<|return|>"] for at in (1, 3)]),
+        ("phi3", "plain", [["Yes, café.<|end|>", "No milk.<|end|>\n<eos>"]]),
+    ],
+)
+def test_a_reply_has_its_own_row_if_history_would_strip_it_or_stop_it_otherwise(name, kind, labelled):
+    tokenizer = tokenizer_for(source_of(name))
+    assert [replies(tokenizer, row) for row in encoded(tokenizer, [ROWS[kind]])] == labelled
 
 
 @pytest.mark.parametrize(
@@ -133,7 +149,7 @@ def test_a_template_with_no_stop_token_is_refused(template, problem):
 
 @pytest.mark.parametrize("name", ["smollm2", "llama3_1", "qwen3", "gemma3", "glm5", "mistral"])
 def test_odd_texts_get_the_same_rows_by_either_path(name):
-    """A key that no template reads keeps a conversation from the layouts."""
+    """A key that no template reads keeps a conversation from the quick way to its shape."""
     tokenizer = tokenizer_for(source_of(name))
     texts = [
         " spaces \n",

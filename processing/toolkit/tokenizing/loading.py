@@ -19,7 +19,9 @@ from turnloom.errors import TokenizerError
 from turnloom.processing.toolkit.tokenizing.tokenizer import INPUT_NAMES, ROLES, Tokenizer
 
 _log = logging.getLogger("turnloom")
-_FILES = ("tokenizer.json", "special_tokens_map.json", "chat_template.jinja", "tokenizer_config.json")
+_TEMPLATES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
+_FILES = ("tokenizer.json", "special_tokens_map.json", *_TEMPLATES.values(), "tokenizer_config.json")
+_MENDS_MISTRAL = "fix_mistral_regex"  # has `transformers` correct the pattern that splits words
 
 
 def load_tokenizer(source: Any, do_lower_case: bool) -> Tokenizer:
@@ -104,10 +106,12 @@ def _from_files(name: str, files: dict[str, Path]) -> Tokenizer | None:
     config: dict[str, Any] = {}
     for file in filter(None, map(files.get, ["special_tokens_map.json", "tokenizer_config.json"])):
         config |= {key: value for key, value in json.loads(file.read_bytes()).items() if value is not None}
-    if template := files.get("chat_template.jinja"):
-        config["chat_template"] = template.read_text(encoding="utf-8")
+    if templates := {
+        name: files[file].read_text(encoding="utf-8") for name, file in _TEMPLATES.items() if file in files
+    }:
+        config["chat_template"] = templates["default"] if list(templates) == ["default"] else templates
     lowercase = getattr(backend.normalizer, "lowercase", None)
-    if lowercase is not None and config.get("do_lower_case", lowercase) != lowercase:
+    if config.get(_MENDS_MISTRAL) or (lowercase is not None and config.get("do_lower_case", lowercase) != lowercase):
         return None
     is_gpt2_class = str(config.get("tokenizer_class")).startswith("GPT2Tokenizer")  # which brings its own splitter
     if is_gpt2_class and isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.Sequence):
@@ -146,7 +150,7 @@ def _from_object(source: Any) -> Tokenizer:
     config = {key: getattr(source, key, None) for key in keys}
     name = getattr(source, "name_or_path", "") or type(source).__name__
     copy = tokenizers.Tokenizer.from_str(backend.to_str())
-    if config["chat_template"] and _splits_unlike_its_file(copy, name):
+    if config["chat_template"] and not getattr(source, _MENDS_MISTRAL, False) and _splits_unlike_its_file(copy, name):
         _log.warning(
             "This tokenizer object splits some texts unlike the tokenizer.json of %s, with which the model was "
             "trained. Pass that name in its place, or load it with PreTrainedTokenizerFast.from_pretrained.",

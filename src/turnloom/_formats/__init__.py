@@ -2,6 +2,7 @@
 
 from turnloom._formats.arrow import Arrow, Parquet
 from turnloom._formats.base import Format
+from turnloom._formats.jsonl import JsonLines
 from turnloom._formats.tfrecord import GzipTfRecord, TfRecord
 from turnloom._formats.torch import Torch
 from turnloom.errors import SettingsError
@@ -9,6 +10,7 @@ from turnloom.errors import SettingsError
 FORMATS: dict[tuple[str, str | None], type[Format]] = {
     ("parquet", None): Parquet,
     ("arrow", None): Arrow,
+    ("jsonl", None): JsonLines,
     ("tfrecord", None): TfRecord,
     ("tfrecord", "gzip"): GzipTfRecord,
     ("torch", None): Torch,

@@ -33,6 +33,7 @@ class Format:
     suffix: ClassVar[str]
     is_table: ClassVar[bool] = False  # holds text and ragged rows, and opens with stock `datasets`
     blocks_by: ClassVar[BlocksBy] = None
+    shard_bytes: ClassVar[int | None] = 256 << 20  # by default. With None, a split is one file.
 
     def __init__(self, columns: Sequence[Column], widths: Mapping[str, int]) -> None:
         self.columns = list(columns) if self.is_table else tensor_columns(columns)
@@ -41,13 +42,18 @@ class Format:
     @classmethod
     def check_holds(cls, columns: Sequence[Column]) -> None:
         if not cls(columns, {}).columns:
-            raise SettingsError("These rows are only text, which this format cannot hold. Use --format parquet.")
+            raise SettingsError(
+                "These rows are only text, which this format cannot hold. Use --format parquet or jsonl."
+            )
         if not cls.is_table:
             check_are_tensors(columns, "Cast it, or use --format parquet.")
 
     @classmethod
     def check_installed(cls) -> None:
         """Fail before any work if a library that the format needs is missing."""
+
+    def path(self, split: str, shard: int, shards: int) -> str:
+        return f"data/{split}-{shard:05d}-of-{shards:05d}.{self.suffix}"
 
     def convert(self, batch: Batch) -> Any:
         """The part of writing that can run on many threads. Its results go to `write` in order."""

@@ -20,6 +20,7 @@ from turnloom._engine.splits import Data, SourceSplit
 from turnloom._formats import format_named
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.storage import PathLike, StorageOptions
+from turnloom._output import llama_factory
 from turnloom._output.card import local_card
 from turnloom._output.describing import describe_build
 from turnloom._output.folder import Folder
@@ -54,9 +55,9 @@ def build(
         data: A `Dataset`, an `IterableDataset`, a dict of them by split, or what `mix` returns.
         recipe: Such as `turnloom.MpcBert()`.
         output: A folder or an fsspec address.
-        format: "parquet", "arrow", "tfrecord" or "torch".
+        format: "parquet", "arrow", "jsonl", "tfrecord" or "torch".
         compression: "gzip", for TFRecord.
-        num_shards: Files in each split. By default, one for each 256 MB.
+        num_shards: Files in each split. By default, one for each 256 MB, or one of JSON lines.
         num_proc: Processes that encode, and threads that write.
         overwrite: Replace a finished output, once the new one is whole.
         split: Build only this split of a dict.
@@ -124,6 +125,7 @@ def _write(
 
     def write(target: Folder) -> None:
         manifest = describe_build(splits, plans, write_shards(key, plans, target, threads, executor))
+        others.update(llama_factory.side_files(plans, target))
         others[CARD] = lambda stream: stream.write(local_card(manifest).encode())
         for name, write_file in others.items():
             with target.create(name) as sink:
@@ -131,7 +133,7 @@ def _write(
             manifest["files"][name] = sink.entry
         target.write_json(MANIFEST, manifest)
 
-    write_output(folder, key, [*paths, *others, CARD], inputs, overwrite, write)
+    write_output(folder, key, [*paths, *others, *llama_factory.possible_files(plans), CARD], inputs, overwrite, write)
     return Output(folder).manifest
 
 

@@ -110,7 +110,7 @@ def _sources(manifest: Manifest) -> list[str]:
         for name, source in manifest["sources"].items()
     ]
     return [
-        "## SplitSources",
+        "## Sources",
         *_table(["source_index", "source", "corpus", "options", "weight", "licence"], listed),
         *_table(["source", *_COUNTED], [[name, *_counts(entry)] for name, entry in _origins(manifest)])[1:],
     ]

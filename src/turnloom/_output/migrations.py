@@ -8,20 +8,26 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import datasets
 import numpy as np
 import pyarrow as pa
 
+from turnloom._core.counts import Counts
 from turnloom._core.draws import key_of, permute
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.json_columns import stored_schema
-from turnloom._core.recipe import Recipe, setting_fields
+from turnloom._core.recipe import SOURCE_ROW, Recipe, setting_fields
+from turnloom._engine.encoding import encode_batch, without_counts
 from turnloom._engine.message_marks import without_message_marks
 from turnloom._engine.sources import SplitSources
 from turnloom._engine.splits import SourceSplit
 from turnloom.processing import _RECIPES, Chat
+from turnloom.processing.chat.fitting import OLDEST_DROPPED, TOO_LONG
+from turnloom.processing.chat.reading import TO_NOTHING
+from turnloom.processing.chat.with_roles import NO_REPLY, UNANSWERED
 
 # Format 1 had these in the place of `original`. Each is with the value that switched its quirk off.
 _SWITCHES = {
@@ -33,6 +39,7 @@ _SWITCHES = {
     "stock_prompt": True,
 }
 _TOKEN_COLUMN = re.compile(r"(input_ids|input_sents|input_mask|attention_mask|token_type_ids|s\w+_ids|labels)(_\w+)?")
+_NEW_TO_CHAT = ("prompt", "completion", "system", "chat_template_kwargs", "is_response")
 _BLOCK_ROWS = 4096  # a stream of format 1 read and shuffled a finished output in blocks of this size
 _HEAD_ROWS = 256
 
@@ -122,11 +129,21 @@ def _in_finished(state: Mapping[str, Any], stream: Streamed) -> Verdict:
 def _data_digest(stream: Streamed) -> str:
     if stream.sources is None:
         return digest([shard["xxh3"] for shard in stream.shards])
-    if not stream.sources.is_stream:
-        return stream.sources.rows_digest
-    split = stream.sources.first
+    sources = replace(stream.sources, splits=list(map(_as_read_then, stream.sources.splits)))
+    if not sources.is_stream:
+        return sources.rows_digest
+    split = sources.first
     head = rows_digest(map(_with_json_respelled, _head(split)))
     return digest(head, stream.raw_shards, [file.size for file in split.provenance.inputs])
+
+
+def _as_read_then(split: SourceSplit) -> SourceSplit:
+    """The hash covers the columns that the recipe read."""
+    if not isinstance(split.recipe, Chat):
+        return split
+    recipe, new = copy.copy(split.recipe), {*_NEW_TO_CHAT, *["reply_to"] * (split.recipe.context == "all")}
+    object.__setattr__(recipe, "uses", tuple(name for name in recipe.uses if name not in new))
+    return replace(split, recipe=recipe)
 
 
 def _head(split: SourceSplit) -> Iterator[pa.Table]:
@@ -188,7 +205,24 @@ def _change_in_rows(sources: SplitSources, stream: Streamed) -> str | None:
                 return "every reply of a conversation with roles now has a row"
             if is_chat and _has_fractions(rows):
                 return "numbers in JSON are now read exactly"
+            if isinstance(split.recipe, Chat) and _has_other_chat_rows(rows, split.recipe):
+                return "each reply is now trained on once, in other rows"
     return None
+
+
+def _has_other_chat_rows(rows: pa.Table, recipe: Chat) -> bool:
+    """Format 1 had one row for a conversation or a round, or none if that was too long."""
+    counts = Counts()
+    written = without_counts(encode_batch(rows, range(len(rows)), recipe), counts)
+    sources = written[SOURCE_ROW].to_numpy()
+    has_more = "histories" not in rows.column_names and len(np.unique(sources)) < len(sources)
+    if has_more and recipe.style != "prompt-completion":
+        return True
+    if counts[TOO_LONG] or counts[TO_NOTHING] or counts[NO_REPLY]:
+        return True
+    # What changes only a row's length moves the rows after it to other packs.
+    has_quotes = "reply_to" in rows.column_names and "messages" not in rows.column_names
+    return recipe.packing and bool(counts[OLDEST_DROPPED] or counts[UNANSWERED] or has_quotes)
 
 
 def _has_fractions(rows: pa.Table) -> bool:

@@ -21,8 +21,6 @@ from turnloom._output.folder import Folder
 
 Progress = Callable[[int], object]
 
-_SHARD_BYTES = 256 << 20
-
 
 class Encoded(NamedTuple):
     recipe: Recipe
@@ -50,7 +48,7 @@ class ShardPlan:
     def of(cls, rows: OrderedRows, format: type[Format], shards: int | None, threads: int) -> "ShardPlan":
         format.check_holds(rows.sources[0].columns)
         layout = format(rows.columns, rows.widths(threads))
-        shards = shards or math.ceil(len(rows) * layout.row_bytes / _SHARD_BYTES)
+        shards = shards or (math.ceil(len(rows) * layout.row_bytes / format.shard_bytes) if format.shard_bytes else 1)
         sources = [
             Encoded(encoded.recipe, cast(Path, encoded.path), counts, share)
             for encoded, counts, share in zip(rows.sources, rows.encoding_counts(), rows.shares(), strict=True)
@@ -70,9 +68,12 @@ class ShardPlan:
             path = self.output.local_copy(source.shared_name, copies)
         return EncodedSplit.open(source.recipe, path)
 
+    @property
+    def split(self) -> str:
+        return self.sources[0].recipe.input_split.name
+
     def path(self, shard: int) -> str:
-        name = self.sources[0].recipe.input_split.name
-        return f"data/{name}-{shard:05d}-of-{self.shards:05d}.{self.format.suffix}"
+        return self.format.path(self.split, shard, self.shards)
 
     def bounds(self, shard: int) -> tuple[int, int]:
         return self.rows * shard // self.shards, self.rows * (shard + 1) // self.shards

@@ -49,7 +49,8 @@ def write_output(
             old = entries_of(manifest.Output(folder).manifest).keys()
             _check_harmless(folder, set(old), files, inputs)
             _stage(folder, build, files, write)
-            _write_list(folder, SWAP, build, {*old, *files}, stale=sorted(old - set(files)))
+            new = entries_of(manifest.Output(folder.below(_STAGING)).manifest)  # some files depend on the rows
+            _write_list(folder, SWAP, build, {*old, *files}, stale=sorted(old - new.keys()))
             _finish_swap(folder)
         else:
             raise _already_finished(folder)
