@@ -9,7 +9,6 @@ from typing import Any
 import datasets
 
 _TOKENIZER = "google-bert/bert-base-uncased"
-_CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _BATCH = 64
 
 
@@ -49,30 +48,6 @@ def map_glue(path: str) -> float:
     return time.perf_counter() - started
 
 
-def map_chat(conversations: str) -> float:
-    """The usual way to labels: the template once for the prompt, and once for the whole row."""
-    from transformers import PreTrainedTokenizerFast
-
-    import turnloom
-
-    tokenizer: Any = PreTrainedTokenizerFast.from_pretrained(_CHAT_TOKENIZER)
-    talks = turnloom.prepare(_talks(conversations), turnloom.Chat(style="messages"))
-
-    def tokenize(row: dict[str, Any]) -> dict[str, Any]:
-        prompt = tokenizer.apply_chat_template(row["messages"][:-1], add_generation_prompt=True)["input_ids"]
-        ids = tokenizer.apply_chat_template(row["messages"])["input_ids"]
-        return {"input_ids": ids, "labels": [-100] * len(prompt) + ids[len(prompt) :]}
-
-    started = time.perf_counter()
-    rows = talks.map(tokenize, remove_columns=["messages"])
-    seconds = time.perf_counter() - started
-    ours = turnloom.prepare(_talks(conversations), turnloom.Chat(tokenizer=_CHAT_TOKENIZER))
-    for one, other in zip(rows.iter(1000), ours.iter(1000), strict=True):
-        if one["input_ids"] != other["input_ids"]:
-            raise SystemExit("turnloom's ids differ from those of apply_chat_template.")
-    return seconds
-
-
 def stock_loader(conversations: str) -> float:
     from torch.utils.data import DataLoader
 
@@ -104,5 +79,5 @@ def _one_epoch(batches: Iterable[Any]) -> float:
 
 if __name__ == "__main__":
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    jobs: list[Callable[..., float]] = [map_and_examples, map_glue, map_chat, stock_loader, stream]
+    jobs: list[Callable[..., float]] = [map_and_examples, map_glue, stock_loader, stream]
     print(f"{next(job for job in jobs if job.__name__ == sys.argv[1])(*sys.argv[2:]):.3f} s")

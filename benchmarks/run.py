@@ -10,7 +10,6 @@ from pathlib import Path
 from measuring import Run, run_python, workload
 
 _BASELINES = Path(__file__).with_name("baselines.py")
-_CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Bench:
@@ -32,16 +31,6 @@ class Bench:
         rows = self.args.sst2.read_bytes().count(b"\n") - 1
         rate = self.report("`datasets.map`", "SST-2 train", rows, self.python(_BASELINES, "map_glue", self.args.sst2))
         self.turnloom("glue", "SST-2 train", "parquet", self.args.sst2, rate, "--corpus", "glue/sst2")
-
-    def chat(self) -> None:
-        folder, flags = self.workload("ubuntu-irc", 50_000), ("--corpus", "ubuntu-irc", "--tokenizer", _CHAT_TOKENIZER)
-        stock = self.python(_BASELINES, "map_chat", folder / "train.json")
-        self.build(["chat", "--data", folder, *flags])  # which also compiles the kernels
-        rows = self.written()
-        rate = self.report("`datasets.map` and `apply_chat_template`", "50,000 conversations", rows, stock, whole=False)
-        for size in (50_000, 311_725):
-            run = self.build(["chat", "--data", self.workload("ubuntu-irc", size), *flags])
-            self.report("turnloom chat, parquet", f"{size:,} conversations", self.written(), run, rate)
 
     def stream(self) -> None:
         path, input = self.workload("ubuntu-irc", 31_172) / "train.json", "31,172 conversations"
@@ -95,7 +84,6 @@ def main() -> None:
         for suite in (
             Bench.mpc_bert,
             Bench.glue,
-            Bench.chat,
             Bench.stream,
             Bench.full_size,
         )

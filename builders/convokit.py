@@ -25,7 +25,7 @@ class ConvoKitBuilder(ChatCorpus):
     """Any corpus in ConvoKit's format, such as Reddit threads or Wikipedia talk pages."""
 
     corpus = "convokit"
-    _is_private, _keeps_names = False, True
+    _is_private, _keeps_names, _keeps_bots = False, True, True
     download_hint = "Fetch a corpus with ConvoKit's own download function."
 
     def _select(self, files: list[File]) -> list[File]:

@@ -37,7 +37,7 @@ class IrcDisentanglementBuilder(ChatCorpus):
     """Ubuntu IRC logs whose reply links were annotated line by line."""
 
     corpus = "irc-disentanglement"
-    _is_private = False
+    _is_private, _keeps_bots = False, True
     suffixes = (_LOG, _ASCII_LOG, _LINKS)
     _link_advice = "Check that the annotations are those of this log, as PARENT CHILD with lines counted from 0."
 

@@ -22,7 +22,7 @@ class MolweniBuilder(ChatCorpus):
     """Molweni and STAC: multi-party dialogues whose discourse relations serve as reply links."""
 
     corpus = "molweni"
-    _is_private, _keeps_names = False, True
+    _is_private, _keeps_names, _keeps_bots = False, True, True
     download_hint = "Its files are in the DP folder of github.com/HIT-SCIR/Molweni."
     _link_advice = "In a relation, x must be the earlier turn and y the later one, both counted from 0."
 

@@ -42,6 +42,7 @@ class ChatCorpus(Corpus):
 
     _is_private = True
     _keeps_names = False  # unless `keep_names` says otherwise
+    _keeps_bots = False  # as responses, unless `drop_bots` does
     _link_advice = "The export may lack the messages that are replied to: export the whole chat, or pass --linked-only."
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
@@ -58,7 +59,9 @@ class ChatCorpus(Corpus):
 
     def _trace(self, expression: Any, reports: Reports) -> None:
         has_roles = reports.is_stream and self._has_roles()
-        self._provenance = replace(self._provenance, has_roles=has_roles, keeps_names=self._keeps_names)
+        self._provenance = replace(
+            self._provenance, has_roles=has_roles, keeps_names=self._keeps_names, keeps_bots=self._keeps_bots
+        )
         super()._trace(expression, reports)
 
     def read(self, reader: Reader) -> Iterator[Example]:

@@ -13,7 +13,7 @@ from turnloom._core.roles import Message
 from turnloom.processing.chat.rendering import RefusedError
 from turnloom.processing.chat.shapes import Shaped
 from turnloom.processing.chat.steps import REFUSED
-from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, whole, with_system_in_question
+from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, up_to, whole, with_system_in_question
 from turnloom.processing.chat.template import ChatTemplate, Draft, LeftOutError, Templates
 from turnloom.processing.chat.tokens import ChatTokens
 from turnloom.processing.chat.windows import Planner, turn_sizes
@@ -74,7 +74,7 @@ class Fitter:
             for at, ((number, window, _, _), draft, chains) in enumerate(tried):
                 if fits[at]:
                     rows.append(tried[at].row)
-                    pending += [(number, _up_to(talks[number], window, chain)) for chain in chains[:-1]]
+                    pending += [(number, up_to(talks[number], window, chain)) for chain in chains[:-1]]
                 else:
                     turns = [talks[number].turns[turn] for turn in window.turns]
                     sizes = turn_sizes(turns, draft.text, functools.partial(tokens.before, at))
@@ -129,22 +129,24 @@ class Fitter:
                 shown = shown._replace(
                     replies={at: shown.replies[at] for at in list(shown.replies)[-len(draft.spans) :]}
                 )
-            notes.update([SYSTEM_MOVED] * (is_moved and not talk.people) + [KNOWLEDGE_DROPPED] * (window.dropped > 0))
-            notes.update([OLDEST_DROPPED] * _lacks_context(talk, window, chains[-1]))
+            notes.update([SYSTEM_MOVED] * (is_moved and not talk.people), _what_is_cut(talk, window))
             yield _Tried(Row(number, window, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
 
     def _shorter(
         self, talk: Talk, window: Window, chains: list[list[int]], sizes: list[int], hidden: list[int]
     ) -> Iterator[Window | None]:
         """None for each reply that fits no row. The oldest turns go first, and then the knowledge."""
-        planner = Planner(talk, window, sizes, hidden, self._max_length)
+        planner, parts = (
+            Planner(talk, window, sizes, hidden, self._max_length),
+            len(talk.knowledge) + bool(talk.contexts),
+        )
         for shorter, is_hopeless in (found for chain in chains for found in planner.windows(chain)):
-            if is_hopeless:
+            if is_hopeless and not parts:
                 yield None
             elif len(shorter.turns) < len(window.turns):
                 yield shorter
             else:
-                yield shorter._replace(dropped=window.dropped + 1) if window.dropped < len(talk.knowledge) else None
+                yield shorter._replace(dropped=window.dropped + 1) if window.dropped < parts else None
 
 
 def adapted(talk: Talk, template: ChatTemplate) -> Talk:
@@ -180,16 +182,8 @@ def shown_to(template: ChatTemplate, talk: Talk, window: Window) -> tuple[Shown,
     return with_system_in_question(shown) if is_moved else shown, is_moved
 
 
-def _up_to(talk: Talk, window: Window, chain: list[int]) -> Window:
-    """In a stretch, a row that has few of its replies has no more context than they need."""
-    turns = window.turns[: window.turns.index(chain[-1]) + 1]
+def _what_is_cut(talk: Talk, window: Window) -> list[str]:
+    """Each reply of a stretch has its own context, however many turns came before the row."""
     if talk.contexts:
-        needed = {turn for target in chain for turn in talk.contexts[target]}
-        turns = [turn for turn in turns if turn >= chain[0] or turn in needed]
-    return Window(turns, chain, window.dropped)
-
-
-def _lacks_context(talk: Talk, window: Window, targets: list[int]) -> bool:
-    if len(window.turns) > window.turns[-1]:
-        return False
-    return not talk.contexts or not set(window.turns).issuperset(turn for at in targets for turn in talk.contexts[at])
+        return [OLDEST_DROPPED] * (window.dropped > 0)
+    return [OLDEST_DROPPED] * (len(window.turns) <= window.turns[-1]) + [KNOWLEDGE_DROPPED] * (window.dropped > 0)

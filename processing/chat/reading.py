@@ -92,7 +92,7 @@ def _talk(
         places[at], is_ours, parent = len(turns), person == people[-1], parents[at] if parents else -1
         if is_ours and not contexts:  # a stretch has lost its own, and has only names left in that place
             text = without_address(text)
-        is_to_nothing = parent >= 0 and texts[parent] == NO_TEXT
+        is_to_nothing = parent >= 0 and texts[parent] == NO_TEXT and people[parent] != person
         if is_ours and parent in places and not is_to_nothing:
             answered[len(turns)] = places[parent]
         if is_ours and (takes_all or at in wanted):
@@ -109,9 +109,7 @@ def _talk(
         turns.append({"role": "assistant" if is_ours else "user", "content": text})
     if not targets or (lost and not contexts):  # the other turns of such a row have had their own
         return Talk(fault=(lost or [NO_REPLY])[-1], lost=lost[:-1])
-    needed = {places[own[-1]]: [places[at] for at in own if at in places] for own in contexts if own[-1] in places}
-    # A link never shortens the context, so the latest turns come beside those that it leads to.
-    needed = {at: [*own, *range(max(at + 1 - len(own), 0), at)] for at, own in needed.items()}
+    needed = {places[own[-1]]: [places[at] for at in own[:-1] if at in places] for own in contexts if own[-1] in places}
     notes = [EMPTY_LEFT_OUT] * (len(turns) < len(texts))
     return Talk(turns, targets, [people[at] for at in places], answered, needed, notes=notes, lost=lost)
 
@@ -133,7 +131,13 @@ def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
             talk = _talk([texts[at] for at in path], [people[at] for at in path], takes_all)
             yield talk._replace(notes=[*talk.notes, OFF_PATH])
         else:
-            yield _talk(texts, people, takes_all, parents, [own["turns"] for own in marks[row] or ()])
+            yield _talk(texts, people, takes_all, parents, list(map(_context, marks[row] or ())))
+
+
+def _context(response: dict[str, Any]) -> list[int]:
+    """A link never shortens it, so the latest turns come beside those that the link leads to."""
+    at = response["turns"][-1]
+    return sorted({*response["turns"], *range(at - response["recent"], at)})
 
 
 def _path(parents: list[int]) -> list[int]:

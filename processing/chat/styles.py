@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from turnloom._core.columns import Column
 from turnloom._core.ragged import Ragged
-from turnloom._core.roles import SYSTEM_ROLES, Message, is_only_text
+from turnloom._core.roles import NO_TEXT, SYSTEM_ROLES, Message, is_only_text
 from turnloom.processing.chat.fitting import Fitted, Row
-from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, whole
+from turnloom.processing.chat.talks import Shown, Talk, shown_of, up_to, whole
 from turnloom.processing.chat.template import Span
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
 from turnloom.processing.conversations.examples import stored
@@ -39,7 +39,7 @@ def unfitted(talks: Sequence[Talk]) -> Fitted:
         window, own = None if talk.fault else whole(talk), list[Row]()
         while window:
             own.append(Row(number, window, shown := shown_of(talk, window), set()))
-            window = Window(range(shown.left[-1] + 1), shown.left) if shown.left else None
+            window = up_to(talk, window, shown.left) if shown.left else None
         rows += own[::-1]
     return Fitted(rows, Ragged.from_lists([]), Ragged.from_lists([]), Counter(), {})
 
@@ -89,6 +89,8 @@ def prompts_and_completions(shown: Shown, has_prefills: bool) -> Iterator[tuple[
             continue
         if at in shown.replies:
             prefill, reply = _apart_from_prefill(message, shown.replies[at] if has_prefills else ())
+            if NO_TEXT in reply.get("content", ""):
+                reply = reply | {"content": reply["content"].rpartition(f"{NO_TEXT}\n")[2]}
             yield at, [*prompt, *prefill], reply  # TRL continues a prompt's last message, and does not train on it
         if role == last["role"] and prompt and role != "tool" and is_only_text(message) and is_only_text(last):
             prompt[-1] = last | {"content": f"{last.get('content', '')}\n{message.get('content', '')}"}

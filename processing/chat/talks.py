@@ -1,6 +1,6 @@
 """A conversation as the chat recipe holds it, and the messages that some of its turns become."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from turnloom._core.roles import Message
@@ -37,7 +37,10 @@ class Talk(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The turns of one row, which end in the last of its `targets`. It lacks the last `dropped` passages."""
+    """The turns of one row, which end in the last of its `targets`. It lacks the last `dropped` passages.
+
+    In a stretch, `dropped` leaves out the context that would be quoted.
+    """
 
     turns: Sequence[int]
     targets: Sequence[int]
@@ -58,7 +61,15 @@ class Shown(NamedTuple):
 
 
 def whole(talk: Talk) -> Window:
-    return Window(range(max(talk.targets) + 1), list(talk.targets))
+    return up_to(talk, Window(range(len(talk.turns)), ()), list(talk.targets))
+
+
+def up_to(talk: Talk, window: Window, targets: Sequence[int]) -> Window:
+    """The part of a window that these need. In a stretch, it starts with the context of the first."""
+    turns = window.turns[: window.turns.index(targets[-1]) + 1]
+    if talk.contexts:
+        turns = [turn for turn in turns if turn >= targets[0] or turn in talk.contexts[targets[0]]]
+    return Window(turns, targets, window.dropped)
 
 
 def shown_of(talk: Talk, window: Window) -> Shown:
@@ -73,27 +84,40 @@ def shown_of(talk: Talk, window: Window) -> Shown:
     return Shown(messages, {at: talk.targets[turn] for at, (turn,) in targets.items()}, targets)
 
 
+def _lines(talk: Talk, window: Window) -> Iterator[tuple[int, int, int | None]]:
+    """Each as the turn that it belongs to, the one that it shows, and the most characters of that.
+
+    Before a reply come quotes: of the context that the row lacks so far, and of the turn answered unless that is last.
+    """
+    shown, last, wanted = set(window.turns), -1, set(window.targets)
+    for turn in window.turns:
+        answered = talk.answered.get(turn)
+        context = talk.contexts.get(turn, ()) if turn in wanted and not window.dropped else ()
+        for last in sorted((own for own in context if own not in shown), key=lambda own: own == answered):
+            shown.add(last)
+            yield turn, last, None
+        if answered is not None and answered != last and (turn in wanted or answered in shown):
+            yield turn, answered, _QUOTED
+        yield turn, turn, None
+        last = turn
+
+
 def _among_people(talk: Talk, window: Window, messages: list[Message]) -> Shown:
     """Turns of one role in a row become one message, since many templates insist that roles alternate."""
-    numbers = {person: at for at, person in enumerate(dict.fromkeys(talk.people[turn] for turn in window.turns), 1)}
-    third = next((turn for turn in window.turns if numbers[talk.people[turn]] > 2), None)
+    listed = list(_lines(talk, window))
+    numbers = {person: at for at, person in enumerate(dict.fromkeys(talk.people[own] for _, own, _ in listed), 1)}
+    third = next((turn for turn, own, _ in listed if numbers[talk.people[own]] > 2), None)
     if len(window.turns) > window.turns[-1]:  # nothing is left out, so the source's own numbers hold
         numbers = {person: person for person in numbers}
-
-    def said(turn: int, most: int | None = None) -> str:
-        own, person = talk.turns[turn], numbers.get(talk.people[turn])
-        text = own["content"] if len(own["content"]) <= (most or len(own["content"])) else own["content"][:most] + "…"
-        return f"Speaker {person}: {text}" if third is not None and own["role"] == "user" and person else text
-
     # A sample is left behind if it has no third person yet, or if its reply would run on into a turn with no loss.
-    last_left, wanted = third or -1, set(window.targets)
-    lines: list[tuple[str, str, int]] = []
-    for before, turn in zip([-1, *window.turns], window.turns, strict=False):
-        if talk.answered.get(turn, before) != before:
-            lines.append(("user", f"> {said(talk.answered[turn], _QUOTED)}", -1))
-        elif before in wanted and turn not in wanted and talk.turns[turn]["role"] == "assistant":
+    last_left, wanted, lines = third or -1, set(window.targets), list[tuple[str, str, int]]()
+    for turn, own, most in listed:
+        role, text = talk.turns[own]["role"], talk.turns[own]["content"]
+        text = f"{text[:most]}…" if most and len(text) > most else text
+        text = f"Speaker {numbers[talk.people[own]]}: {text}" if third is not None and role == "user" else text
+        if own == turn and role == "assistant" and turn not in wanted and lines and lines[-1][2] in wanted:
             last_left = max(last_left, turn)
-        lines.append((talk.turns[turn]["role"], said(turn), turn))
+        lines.append((role, text, turn) if own == turn else ("user", f"> {text}", -1))
     left = [turn for turn in window.targets if turn < last_left]
     wanted.difference_update(left)
     masks: dict[int, list[Span]] = {}

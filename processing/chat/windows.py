@@ -68,11 +68,8 @@ class Planner:
         while done < len(targets):
             start, extra = self._context(targets[done])
             stop = done + 1
-            while stop < len(targets):
-                more = self._needed(targets[stop], start) | extra if self._talk.contexts else extra
-                if self._size(start, targets[stop], more) > self._max_length:
-                    break
-                stop, extra = stop + 1, more
+            while stop < len(targets) and self._size(start, targets[stop], extra) <= self._max_length:
+                stop += 1
             end = targets[stop - 1]
             if not self._talk.contexts:
                 start, extra = self._widened(start, end, extra, self._max_length)
@@ -80,7 +77,7 @@ class Planner:
                 self._window.turns[at] for at in [*sorted(at for at in extra if at < start), *range(start, end + 1)]
             ]
             is_hopeless = self._size(start, end, extra) > _LOOSE * self._max_length + 100
-            yield Window(turns, chain[done:stop], self._window.dropped), is_hopeless and not self._talk.knowledge
+            yield Window(turns, chain[done:stop], self._window.dropped), is_hopeless
             done = stop
 
     def _context(self, target: int) -> tuple[int, set[int]]:
@@ -89,7 +86,9 @@ class Planner:
         start = self._starts[number] if number >= 0 else 0
         extra = self._brought(start)
         if self._talk.contexts:
-            for at in sorted(self._needed(target, start), reverse=True):
+            for at in [
+                self._places.get(turn, start) for turn in reversed(self._talk.contexts[self._window.turns[target]])
+            ]:
                 extra |= {at} if self._size(start, target, extra | {at}) <= self._max_length else set()
             return start, extra
         opening = {at for at in self._opening if at < start}
@@ -114,10 +113,6 @@ class Planner:
         """The opening system messages, the latest other one, and the request."""
         before = bisect.bisect_left(self._systems, start)
         return {*self._leading, *self._systems[max(before - 1, 0) : before], *self._requests.get(start, ())}
-
-    def _needed(self, target: int, start: int) -> set[int]:
-        wanted = self._talk.contexts[self._window.turns[target]]
-        return {at for turn in wanted if (at := self._places.get(turn, start)) < start}
 
     def _first_exchange(self) -> list[int]:
         """The first request, which is the task where results come as a user's turns, and the answer to it."""

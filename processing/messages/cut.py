@@ -102,10 +102,11 @@ class Cut:
             return
         contexts = Ragged.stack(chosen)
         turns, members = self._history.stretches(contexts, self._limit)
-        order = np.argsort(turns.tail(1).values)
+        order, lasts = np.argsort(turns.tail(1).values), contexts.tail(1).values
         for part in slices(turns.sums(maker.text_sizes[turns.values])[order]):
             own, responses = self._counted(turns.take(order[part]), counts), members.take(order[part])
-            yield maker.stretches(own, responses.offsets, places_in(own, responses, contexts))
+            recent = np.minimum(self._history.sizes(lasts[responses.values]), self._limit) - 1
+            yield maker.stretches(own, responses.offsets, places_in(own, responses, contexts), recent)
 
     @cached_property
     def _history(self) -> History:

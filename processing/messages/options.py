@@ -49,7 +49,9 @@ class CutOptions(StepOptions):
     keep_names: bool | None = option(
         None, "Leave people's names in the texts. Only published texts keep them by default."
     )
-    drop_bots: bool = option(True, "Take no response from a bot, unless it is the assistant.")
+    drop_bots: bool | None = option(
+        None, "Take no response from a bot but the assistant. Only research corpora keep them by default."
+    )
     min_reply_words: int = option(0, "Take no response with fewer words.", minimum=0)
     keep_columns: tuple[str, ...] = option((), "Columns of the messages to keep, with a value for each turn.")
 

@@ -16,6 +16,7 @@ from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
 from turnloom._core.roles import PLACEHOLDER
 from turnloom._core.tables import BOT, FORWARDED
 from turnloom.errors import SettingsError
+from turnloom.processing.conversations.role_names import is_role
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.stretches import shown_media
@@ -125,10 +126,16 @@ def objections(messages: pa.Table, roster: Roster, is_assistant: Array, options:
 
 
 def _is_by_a_bot(messages: pa.Table, roster: Roster) -> Array:
-    """Those that the export marks, and those that are named so."""
+    """Those that the export marks, and those that are named so. One called just Bot is the assistant."""
 
     def is_named_so(names: pa.ChunkedArray) -> Array:
-        return flags(mapped(names, lambda name: bool(name and _BOT_NAME.search(name)), pa.bool_()))
+        return flags(
+            mapped(
+                names,
+                lambda name: bool(name and _BOT_NAME.search(name) and not is_role(name.rpartition("/")[2])),
+                pa.bool_(),
+            )
+        )
 
     # A Discord webhook that posts under further names, each as "id/name", relays what people say.
     marked = pc.unique(messages["speaker"].filter(is_kind(messages, BOT))).drop_null().to_pylist()

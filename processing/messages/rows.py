@@ -42,10 +42,14 @@ class RowMaker:
     def end_in_links(self, turns: Ragged) -> Array:
         return np.asarray(self._cast(turns).reply_to[turns.offsets[1:] - 1] >= 0)
 
-    def stretches(self, turns: Ragged, offsets: Array, contexts: Ragged) -> pa.Table:
-        """`contexts` has the places of each response's turns in its stretch, and `offsets` those of each stretch."""
+    def stretches(self, turns: Ragged, offsets: Array, contexts: Ragged, recent: Array) -> pa.Table:
+        """`contexts` and `recent` have an entry for each response, and `offsets` say which are of each stretch."""
         lasts = np.repeat(turns.offsets[:-1], np.diff(offsets)) + contexts.tail(1).values
-        own = {"turns": _lists(contexts.values, contexts.offsets), **self._of_responses(turns.values[lasts])}
+        own = {
+            "turns": _lists(contexts.values, contexts.offsets),
+            "recent": pa.array(recent, pa.int32()),
+            **self._of_responses(turns.values[lasts]),
+        }
         responses = _lists(pa.StructArray.from_arrays(list(map(one_chunk, own.values())), list(own)), offsets)
         return self.table(turns, lasts).append_column(RESPONSES, responses)
 

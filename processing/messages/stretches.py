@@ -12,7 +12,7 @@ from turnloom.processing.messages.table import chat_numbers, has_text, is_kind, 
 
 _HOUR = 3600e6
 _LATE, _LATE_FOR_A_QUESTION = 6 * _HOUR, 48 * _HOUR  # after which a message opens a new conversation
-_LONGEST = 400  # turns, from a stretch's first response to its last
+_LONG_ENOUGH, _LONGEST = 50, 400  # turns from a stretch's first response, after which it ends at a pause, or at once
 _WIDEST_GAP = 3  # contexts' worth of turns between two responses of a stretch
 _LINKED_IN_A_FORUM = 0.9
 
@@ -104,8 +104,11 @@ class History:
         # A turn of their own with no loss, right after a response, would take the place of its stop token.
         runs_on = np.roll(np.append(self._is_own, False)[places + 1], 1) & (steps > 1)
         opens = (np.diff(sessions, prepend=-1) != 0) | (steps > _WIDEST_GAP * limit) | runs_on
-        runs = neighbours.runs(places, opens)
-        opens |= np.diff((places - places[runs.offsets[runs.rows]]) // _LONGEST, prepend=0) != 0
+        # Stretches that part at a pause share no turn, so that a split can put them on different sides.
+        longest, start = np.where(self._sizes[places] <= steps, _LONG_ENOUGH, _LONGEST).tolist(), 0
+        for at, place in enumerate(places.tolist()):
+            if opens[at] or place - start >= longest[at]:
+                opens[at], start = True, place
         members = neighbours.runs(order, opens)
         firsts, lasts = places[members.offsets[:-1]], places[members.offsets[1:] - 1]
         between = Ragged.from_lengths(self._rows[spans(firsts, lasts + 1 - firsts)], lasts + 1 - firsts)

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import datasets
@@ -57,7 +58,14 @@ def shared_gpt(*turns):
 )
 def test_one_conversation_in_each_layout(rows_of, record):
     core = {"utterances": ["Tea?", "Yes."], "speakers": [1, 2], "addressees": [-1, 1], "reply_to": [-1, 0]}
-    own = {"label": 1, "messages": ASKED, "tools": None, "rejected": None, "thread": thread_of(core["utterances"])}
+    own = {
+        "label": 1,
+        "messages": ASKED,
+        "tools": None,
+        "rejected": None,
+        "chat_template_kwargs": None,
+        "thread": thread_of(core["utterances"]),
+    }
     assert rows_of(record) == [{"id": "0", **core, **own}]
 
 
@@ -155,7 +163,9 @@ def test_real_files(shared, toy, name, records):
     talks = turnloom.load_dataset("conversations", data_files=shared / "data/conversations" / name, split="train")
     assert len(talks) == len(turnloom.prepare(talks, turnloom.CrossEncoder(tokenizer=toy))) / 2 == records
     theirs = PreTrainedTokenizerFast.from_pretrained(CHAT_TOKENIZER, chat_template=source_of("qwen3"))
-    rows = turnloom.prepare(talks, turnloom.Chat(tokenizer=theirs, max_length=99_999, train_on="all"))
-    for talk, row in zip(talks, rows, strict=True):
-        assert row["input_ids"] == theirs.apply_chat_template(talk["messages"], talk["tools"])["input_ids"]
-        assert row["labels"].count(theirs.eos_token_id) == sum(each["role"] == "assistant" for each in talk["messages"])
+    rows = turnloom.prepare(talks, turnloom.Chat(tokenizer=theirs, max_length=99_999, keep_columns=["id"]))
+    for talk, (_, found) in zip(talks, itertools.groupby(rows, lambda row: row["id"]), strict=True):
+        own = list(found)
+        assert own[-1]["input_ids"] == theirs.apply_chat_template(talk["messages"], talk["tools"])["input_ids"]
+        stops = sum(row["labels"].count(theirs.eos_token_id) for row in own)
+        assert stops == sum(each["role"] == "assistant" for each in talk["messages"])

@@ -95,6 +95,8 @@ def test_rows_that_share_a_short_message_of_a_chat_stay_together(tmp_path):
     (tmp_path / "chat.csv").write_text("\n".join(["speaker,text,time", *lines]))
     talks = turnloom.load_dataset("messages", data_dir=tmp_path, split="train", assistant="Kim")
     parts = turnloom.split(talks, SHARES)
+    assert (parts.num_rows, leaked(parts)) == ({"train": 8, "validation": 2}, 0)
+    parts = turnloom.split(talks := turnloom.by_response(talks), SHARES)
     assert len(set(talks["thread"])) > 10  # so a thread's first rows have turns of the one before
     assert (parts.num_rows, leaked(parts)) == ({"train": 800, "validation": 200}, 0)
 

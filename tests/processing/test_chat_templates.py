@@ -22,7 +22,8 @@ EXPLAINED = [
     (r"deepseekv4.*", ".*", r"</think>"),
     (r"laguna(_v2)?|qwen3_5_nothink", "reasoning|think tags", r"(<think>\s*)?Thought \d\.\s*</think>"),
     (r"gemma4_v10", "reasoning", r"<\|channel>thought"),
-    (r"diffusion_gemma", "tool", r"<\|turn>model"),
+    (r"diffusion_gemma", "tool|two calls", r"<\|turn>model"),
+    (r"gemma4.*", "two calls", r"Looking\.(<turn\|>)?"),
 ]
 
 

@@ -68,13 +68,12 @@ def test_every_destination_has_each_conversation_once(tmp_path, cli):
 def test_a_first_token_has_no_label():
     tokenizer = transformers.AutoTokenizer.from_pretrained(CHAT_TOKENIZER)
     tokenizer.chat_template = "{% for turn in messages %}{{ turn.content }}<|im_end|>{% endfor %}"
-    talks = datasets.Dataset.from_dict({"utterances": [["Hi there", "Hello", "Tea?"]] * 2, "speakers": [[1, 2, 1]] * 2})
-    alone, packed = (
-        turnloom.prepare(talks, turnloom.Chat(tokenizer=tokenizer, train_on="all", packing=packing))[0]["labels"]
-        for packing in (False, True)
+    talks = datasets.Dataset.from_dict(
+        {"messages": [[{"role": role, "content": "Hi"} for role in ("assistant", "user", "assistant")]] * 2}
     )
-    assert alone[0] != -100
-    assert packed == [-100, *alone[1:]] * 2
+    alone, [packed] = (turnloom.prepare(talks, turnloom.Chat(tokenizer=tokenizer, packing=on)) for on in (False, True))
+    assert alone[0]["labels"][0] != -100
+    assert [label for label, at in zip(packed["labels"], packed["position_ids"], strict=True) if not at] == [-100] * 4
 
 
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])

@@ -45,7 +45,7 @@ def test_a_state_of_format_1_goes_on_with_the_same_batch(kind, toy):
 
 
 @pytest.mark.parametrize("kind", pinning.KINDS)
-@pytest.mark.parametrize("name", _RECIPES)
+@pytest.mark.parametrize("name", [name for name in _RECIPES if name != "chat"])  # which now quotes the turn answered
 def test_every_recipes_state_of_format_1_goes_on_with_the_same_batches(name, kind):
     saved = json.loads((FIRST / pinning.NAME).read_text())[name][kind]
     batches = pinning.open_stream(name, kind)
@@ -54,8 +54,12 @@ def test_every_recipes_state_of_format_1_goes_on_with_the_same_batches(name, kin
 
 
 @pytest.mark.parametrize("case", pinning_orders.CASES)
-def test_every_orders_state_of_format_1_goes_on_with_the_same_batches(case, tmp_path):
+def test_every_orders_state_of_format_1_goes_on_with_the_same_batches(case, tmp_path, caplog):
     saved = json.loads((FIRST / pinning_orders.NAME).read_text())[case]
+    if case == "packed mixture":  # whose quotes fill other packs
+        assert fate(lambda: pinning_orders.open_stream(case, tmp_path), saved["state"]) == "starts again"
+        assert "trained on once" in caplog.text
+        return
     batches = pinning_orders.open_stream(case, tmp_path)
     batches.load_state_dict(saved["state"])
     assert pinning.column_hashes(batches).items() >= saved["next"].items()
@@ -101,6 +105,7 @@ RESTARTS = {
     "dated template": "one fixed date",
     "table with an address": "the rows have changed",
     "ubuntu-v2 tokens": "__eou__",
+    "whatsapp assistant": "the rows have changed",
 }
 
 

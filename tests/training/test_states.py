@@ -44,8 +44,8 @@ def test_other_files_are_refused_in_any_release(release, opened, state):
 
 
 def test_a_release_that_reads_the_same_files_otherwise_starts_the_epoch_again(opened, state, monkeypatch, caplog):
-    cast = RowMaker.cast
-    monkeypatch.setattr(RowMaker, "cast", lambda *given: cast(*given)._replace(speakers=cast(*given).speakers + 1))
+    cast = RowMaker._cast
+    monkeypatch.setattr(RowMaker, "_cast", lambda *given: cast(*given)._replace(speakers=cast(*given).speakers + 1))
     assert rest(opened(cache="second"), state | {"release": "earlier"}) == (3, 3)
     assert "Epoch 3 starts again" in caplog.text
 

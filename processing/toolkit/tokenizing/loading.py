@@ -150,7 +150,7 @@ def _from_object(source: Any) -> Tokenizer:
     config = {key: getattr(source, key, None) for key in keys}
     name = getattr(source, "name_or_path", "") or type(source).__name__
     copy = tokenizers.Tokenizer.from_str(backend.to_str())
-    if config["chat_template"] and not getattr(source, _MENDS_MISTRAL, False) and _splits_unlike_its_file(copy, name):
+    if config["chat_template"] and not getattr(backend, _MENDS_MISTRAL, False) and _splits_unlike_its_file(copy, name):
         _log.warning(
             "This tokenizer object splits some texts unlike the tokenizer.json of %s, with which the model was "
             "trained. Pass that name in its place, or load it with PreTrainedTokenizerFast.from_pretrained.",

@@ -46,6 +46,7 @@ class Provenance:
     is_private: bool = True  # not known to be a published corpus
     has_roles: bool | None = None  # of a stream of messages: whether its files say who the assistant is
     keeps_names: bool = False  # of messages: they are a published text, in which names are no labels
+    keeps_bots: bool = False  # and a corpus whose rows are to be those that its papers count
     # For rows that a step such as `cut` made: by split, the rows that it was given.
     upstream: Mapping[str, "Provenance"] = field(default_factory=dict)
     is_repeatable: bool = True  # `load_dataset` gives these rows again, from the inputs and the options

@@ -155,6 +155,8 @@ class CutStep(Step):
         origins = [Provenance.of(rows) for rows in sources.values()]
         if settings.keep_names is None:
             settings = dataclasses.replace(settings, keep_names=all(own.keeps_names for own in origins))
+        if settings.drop_bots is None:
+            settings = dataclasses.replace(settings, drop_bots=not all(own.keeps_bots for own in origins))
         return cls(settings, any(own.is_private for own in origins), limit, any(map(has_roles, sources.values())))
 
     def __post_init__(self) -> None:

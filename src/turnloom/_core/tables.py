@@ -38,7 +38,12 @@ CUT = {
     "is_response": List(Value("bool")),
 }
 
-# With `assistant`, a row is a stretch of a chat. This column has an entry for each of its responses, with the places of
-# the turns that a row of its own would have.
+# With `assistant`, a row is a stretch of a chat, and this column has an entry for each of its responses.
 RESPONSES = "responses"
-RESPONSE_LIST = List({"turns": _NUMBERS, **{name: CUT[name] for name in ("source", "thread", "time", "score")}})
+RESPONSE_LIST = List(
+    {
+        "turns": _NUMBERS,  # the places of those that a row of its own has
+        "recent": Value("int32"),  # how many turns just before it are its context, wherever its link leads
+        **{name: CUT[name] for name in ("source", "thread", "time", "score")},
+    }
+)

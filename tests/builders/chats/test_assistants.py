@@ -14,7 +14,10 @@ from .fixtures import as_csv, column, discord_message, read, slack_message, stre
 def texts_of(tmp_path):
     def run(talk, **options):
         rows, _ = read("messages", write(tmp_path / "chat.csv", as_csv(table(talk))), **options)
-        return ["|".join(turns) for turns in column(rows, "utterances")]
+        found = [
+            (row["utterances"], row.get("responses") or [{"turns": range(len(row["utterances"]))}]) for row in rows
+        ]
+        return ["|".join(texts[at] for at in own["turns"]) for texts, responses in found for own in responses]
 
     return run
 
@@ -53,9 +56,9 @@ def test_bursts_links_and_several_assistants(texts_of):
         ("lee", "e", 1),
         ("kim", "f", 3),
     ]
-    assert texts_of(talk, assistant="lee") == ["a|c\nd", "b|e"]
-    assert texts_of(talk, assistant=["@Lee", "kim", "ola"]) == ["a|b", "a|c\nd", "b|e", "a|c\nd|f"]
-    assert texts_of(talk, assistant=["ola", "kim"], linked_only=True) == ["d|f"]
+    assert texts_of(talk, assistant="lee") == ["a|b|c\nd", "a|b|c\nd|e"]
+    assert texts_of(talk, assistant=["@Lee", "kim", "ola"]) == ["a|b", "a|b|c\nd", "a|b|c\nd|e", "a|b|c\nd|e|f"]
+    assert texts_of(talk, assistant=["ola", "kim"], linked_only=True) == ["a|b|c|d|e|f"]
 
 
 @pytest.mark.parametrize("name", ["Doe, Ines", "user765", "765"])

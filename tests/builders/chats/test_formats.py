@@ -109,7 +109,7 @@ def test_slack(tmp_path):
     write(tmp_path / "dev" / "2023-11-15.json", second)
     write(tmp_path / "test" / "2023-11-14.json", [slack_message(0, "U01", "hi"), slack_message(1, "U02", "<@U01> ho")])
     assert list(turnloom.load_dataset("slack", data_dir=tmp_path)) == ["train"]
-    rows, counts = read("slack", tmp_path)
+    rows, counts = read("slack", tmp_path, drop_bots=False)
     thread = ["R&D <3 &lt;", "see this (https://e.org/?a&b) in #dev @here", "ask @user", "built \ufffd"]
     assert column(rows, "utterances")[2:] == [thread, ["orphan 0", "orphan 1"], ["hi", "@user ho"]]
     assert (rows[2]["speakers"], rows[2]["reply_to"]) == ([1, 2, 2, 3], [-1, 0, 0, 0])

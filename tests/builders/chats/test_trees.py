@@ -143,8 +143,9 @@ def test_options_reach_the_manifest_and_card(tmp_path, cli, toy):
 
 def test_no_option_has_the_name_of_a_recipe_setting():
     ours = {spec.name for spec in options_of(MessagesBuilder.BUILDER_CONFIG_CLASS)} - {
-        "keep_columns"
-    }  # one flag for both
+        "keep_columns",
+        "on_error",
+    }  # which serve both
     assert ours.isdisjoint(spec.name for recipe in _RECIPES.values() for spec in options_of(recipe))
 
 
