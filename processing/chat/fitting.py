@@ -12,16 +12,19 @@ from turnloom._core.ragged import Ragged
 from turnloom._core.roles import Message
 from turnloom.processing.chat.rendering import RefusedError
 from turnloom.processing.chat.shapes import Shaped
+from turnloom.processing.chat.sizes import Sizes, extrapolated, measured, words_of
 from turnloom.processing.chat.steps import REFUSED
 from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, up_to, whole, with_system_in_question
 from turnloom.processing.chat.template import ChatTemplate, Draft, LeftOutError, Templates
-from turnloom.processing.chat.tokens import ChatTokens
-from turnloom.processing.chat.windows import Planner, turn_sizes
+from turnloom.processing.chat.tokens import ChatTokens, Tokens
+from turnloom.processing.chat.windows import Planner
 
 TOO_LONG = skipped("too long even with one turn of context")
 NO_OPENING = skipped("a reply before any question, which the chat template refuses")
 OLDEST_DROPPED, KNOWLEDGE_DROPPED = truncated("oldest turns dropped"), truncated("knowledge dropped")
 SYSTEM_MOVED = changed("system message put in the first question")
+
+_MEASURED_REPLIES = 3
 
 
 class Row(NamedTuple):
@@ -50,103 +53,128 @@ class _Tried(NamedTuple):
 
 
 class Fitter:
-    """Without `parts_samples`, a conversation is cut for its length alone, as is right where others will render it."""
+    """Fits one batch of talks. Each round tokenizes some windows, and those that are too long give the next round's.
 
-    def __init__(self, templates: Templates, tokens: ChatTokens, max_length: int, parts_samples: bool) -> None:
-        self._templates, self._tokens, self._max_length = templates, tokens, max_length
-        self._parts_samples = parts_samples
+    Without `parts_samples`, a conversation is cut for its length alone, as is right where others will render it.
+    """
 
-    def _template_of(self, talk: Talk) -> ChatTemplate:
-        return self._templates.of(bool(talk.tools), talk.options)
+    def __init__(
+        self,
+        talks: Sequence[Talk],
+        templates: Templates,
+        tokens: ChatTokens,
+        max_length: int,
+        parts_samples: bool = True,
+    ) -> None:
+        self._tokens, self._max_length, self._parts_samples = tokens, max_length, parts_samples
+        self._templates = {
+            at: templates.of(bool(own.tools), own.options) for at, own in enumerate(talks) if not own.fault
+        }
+        self._talks = {at: adapted(talks[at], template) for at, template in self._templates.items()}
+        self._lost, self._faults = Counter[tuple[int, str]](), dict[int, tuple[str, str]]()
+        self._shaped: dict[int, list[Shaped]] = {}  # the turns of talks with roles, which later rows repeat
 
-    def fit(self, talks: Sequence[Talk]) -> Fitted:
-        """Each round tokenizes a batch of windows. One that is too long, or has samples left over, gives the next."""
-        rows, ids, labels = list[Row](), list[Ragged](), list[Ragged]()
-        lost, faults = Counter[tuple[int, str]](), dict[int, tuple[str, str]]()
-        talks = [talk if talk.fault else adapted(talk, self._template_of(talk)) for talk in talks]
-        pending = [(number, whole(talk)) for number, talk in enumerate(talks) if not talk.fault]
-        shaped: dict[int, Shaped] = {}
-        while True:
-            tried = list(self._tried(talks, pending, shaped, lost, faults))
+    def fit(self) -> Fitted:
+        rows, ids, labels = list[Row](), [Ragged.from_lists([])], [Ragged.from_lists([])]
+        pending = self._first_windows()
+        while pending:
+            tried = [found for number, window in pending if (found := self._tried(number, window))]
             drafts = [each.draft for each in tried]
             tokens, pending = self._tokens.encode(drafts), []
             fits = tokens.ids.lengths <= self._max_length
-            for at, ((number, window, _, _), draft, chains) in enumerate(tried):
+            for at, ((number, window, _, _), _, chains) in enumerate(tried):
                 if fits[at]:
                     rows.append(tried[at].row)
-                    pending += [(number, up_to(talks[number], window, chain)) for chain in chains[:-1]]
+                    pending += [(number, up_to(self._talks[number], window, chain)) for chain in chains[:-1]]
                 else:
-                    turns = [talks[number].turns[turn] for turn in window.turns]
-                    sizes = turn_sizes(turns, draft.text, functools.partial(tokens.before, at))
-                    for shorter in self._shorter(talks[number], window, chains, *sizes):
-                        pending += [(number, shorter)] if shorter else []
-                        lost[number, TOO_LONG] += shorter is None
-            kept = np.flatnonzero(fits)
-            ids.append(tokens.ids.take(kept))
-            labels.append(tokens.labels(drafts).take(kept))
-            if not pending:
-                break
+                    pending += self._shorter(number, window, chains, self._measured(tried[at], tokens, at))
+            ids.append(tokens.ids.take(np.flatnonzero(fits)))
+            labels.append(tokens.labels(drafts).take(np.flatnonzero(fits)))
         order = sorted(range(len(rows)), key=lambda at: (rows[at].talk, rows[at].window.turns[-1]))
-        chosen = np.array([at for at in order if rows[at].talk not in faults], np.int64)
-        lost = Counter({key: number for key, number in lost.items() if number and key[0] not in faults})
+        chosen = np.array([at for at in order if rows[at].talk not in self._faults], np.int64)
+        lost = Counter({key: number for key, number in self._lost.items() if key[0] not in self._faults})
         all_ids, all_labels = Ragged.stack(ids).take(chosen), Ragged.stack(labels).take(chosen)
-        return Fitted([rows[at] for at in chosen], all_ids, all_labels, lost, faults)
+        return Fitted([rows[at] for at in chosen], all_ids, all_labels, lost, self._faults)
 
-    def _tried(
-        self,
-        talks: Sequence[Talk],
-        pending: list[tuple[int, Window]],
-        shaped: dict[int, Shaped],
-        lost: Counter[tuple[int, str]],
-        faults: dict[int, tuple[str, str]],
-    ) -> Iterator[_Tried]:
-        """`shaped` keeps each turn of a talk with roles, by its identity, for the later rows that repeat it."""
-        for number, given in pending:
-            talk, template = talks[number], self._template_of(talks[number])
-            window = opened(talk, given, template)
-            lost[number, NO_OPENING] += len(given.targets) - len(window.targets)
-            if not window.targets or number in faults:
-                continue
-            shown, is_moved = shown_to(template, talk, window)
-            if talk.people or talk.system or is_moved:
-                messages = list(map(template.shaped, shown.messages))
-            else:
-                messages = [
-                    shaped.get(id(own)) or shaped.setdefault(id(own), template.shaped(own)) for own in shown.messages
-                ]
-            try:
-                draft, chains, notes = template.draft(messages, talk.tools, shown.replies)
-            except LeftOutError as error:
-                faults[number] = (error.args[0], "")
-                continue
-            except RefusedError as error:
-                faults[number] = (REFUSED, error.cause)
-                continue
-            chains = [[turn for at in chain for turn in shown.targets[at]] for chain in chains]
-            if not self._parts_samples:
-                chains = [[turn for chain in chains for turn in chain]]
-            elif len(chains) > 1:
-                shown = shown._replace(
-                    replies={at: shown.replies[at] for at in list(shown.replies)[-len(draft.spans) :]}
-                )
-            notes.update([SYSTEM_MOVED] * (is_moved and not talk.people), _what_is_cut(talk, window))
-            yield _Tried(Row(number, window, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
+    def _first_windows(self) -> list[tuple[int, Window]]:
+        """Each whole talk. One that is surely too long is shared out at once, by the measure of its first replies."""
+        windows = {number: self._opened(number, whole(talk)) for number, talk in self._talks.items()}
+        windows = {number: window for number, window in windows.items() if window.targets}
+        starts = [
+            self._tried(number, up_to(self._talks[number], window, window.targets[:_MEASURED_REPLIES]))
+            for number, window in windows.items()
+            if len(window.targets) > 3 * _MEASURED_REPLIES and self._is_long(number)
+        ]
+        tried = [own for own in starts if own and len(own.chains) == 1]
+        turns = [[self._turns(own.row.talk)[at] for at in windows[own.row.talk].turns] for own in tried]
+        words = [list(map(words_of, own)) for own in turns]
+        tokens = self._tokens.encode([*(own.draft for own in tried), *(Draft("".join(own)) for own in words)])
+        shared: list[tuple[int, Window]] = []
+        for at, own in enumerate(tried):
+            number, counter = own.row.talk, functools.partial(tokens.before, len(tried) + at)
+            sizes = extrapolated(turns[at], self._measured(own, tokens, at), words[at], counter)
+            if sizes.before[-1] > 1.2 * self._max_length:
+                window = windows.pop(number)
+                shared += self._shorter(number, window, [list(window.targets)], sizes)
+        return [*windows.items(), *shared]
+
+    def _is_long(self, number: int) -> bool:
+        """And has no reasoning, of which only a rendering tells how much is shown."""
+        talk = self._talks[number]
+        if talk.people or sum([len(turn.get("content", "")) for turn in talk.turns]) < 4 * self._max_length:
+            return False
+        return not any(turn.shape.reasoning or len(turn.shape.content or ()) > 1 for turn in self._turns(number))
+
+    def _turns(self, number: int) -> list[Shaped]:
+        if number not in self._shaped:
+            self._shaped[number] = list(map(self._templates[number].shaped, self._talks[number].turns))
+        return self._shaped[number]
+
+    def _opened(self, number: int, given: Window) -> Window:
+        window = opened(self._talks[number], given, self._templates[number])
+        if len(window.targets) < len(given.targets):
+            self._lost[number, NO_OPENING] += len(given.targets) - len(window.targets)
+        return window
+
+    def _tried(self, number: int, given: Window) -> _Tried | None:
+        talk, template, window = self._talks[number], self._templates[number], self._opened(number, given)
+        if not window.targets or number in self._faults:
+            return None
+        shown, is_moved = shown_to(template, talk, window)
+        if talk.people or talk.system or is_moved:
+            messages = list(map(template.shaped, shown.messages))
+        else:
+            messages = list(map(self._turns(number).__getitem__, window.turns))
+        try:
+            draft, chains, notes = template.draft(messages, talk.tools, shown.replies)
+        except (LeftOutError, RefusedError) as error:
+            self._faults[number] = (REFUSED, error.cause) if isinstance(error, RefusedError) else (error.args[0], "")
+            return None
+        chains = [[turn for at in chain for turn in shown.targets[at]] for chain in chains]
+        if not self._parts_samples:
+            chains = [[turn for chain in chains for turn in chain]]
+        elif len(chains) > 1:
+            shown = shown._replace(replies={at: shown.replies[at] for at in list(shown.replies)[-len(draft.spans) :]})
+        notes.update([SYSTEM_MOVED] * (is_moved and not talk.people), _what_is_cut(talk, window))
+        return _Tried(Row(number, window, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
+
+    def _measured(self, tried: _Tried, tokens: Tokens, at: int) -> Sizes:
+        turns = [self._talks[tried.row.talk].turns[turn] for turn in tried.row.window.turns]
+        return measured(turns, tried.draft.text, functools.partial(tokens.before, at))
 
     def _shorter(
-        self, talk: Talk, window: Window, chains: list[list[int]], sizes: list[int], hidden: list[int]
-    ) -> Iterator[Window | None]:
-        """None for each reply that fits no row. The oldest turns go first, and then the knowledge."""
-        planner, parts = (
-            Planner(talk, window, sizes, hidden, self._max_length),
-            len(talk.knowledge) + bool(talk.contexts),
-        )
+        self, number: int, window: Window, chains: list[list[int]], sizes: Sizes
+    ) -> Iterator[tuple[int, Window]]:
+        """The oldest turns go first, and then the knowledge."""
+        talk = self._talks[number]
+        planner, parts = Planner(talk, window, sizes, self._max_length), len(talk.knowledge) + bool(talk.contexts)
         for shorter, is_hopeless in (found for chain in chains for found in planner.windows(chain)):
-            if is_hopeless and not parts:
-                yield None
-            elif len(shorter.turns) < len(window.turns):
-                yield shorter
+            if len(shorter.turns) < len(window.turns) and (parts or not is_hopeless):
+                yield number, shorter
+            elif window.dropped < parts:
+                yield number, shorter._replace(dropped=window.dropped + 1)
             else:
-                yield shorter._replace(dropped=window.dropped + 1) if window.dropped < parts else None
+                self._lost[number, TOO_LONG] += 1
 
 
 def adapted(talk: Talk, template: ChatTemplate) -> Talk:

@@ -22,7 +22,7 @@ from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
-from turnloom._core.threads import without_collections
+from turnloom._core.threads import bound_by_python
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat.counting import REPLIES, count_columns, not_shown
@@ -31,6 +31,7 @@ from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_o
 from turnloom.processing.chat.prompting import draft_with_roles, has_roles, row_before_reply
 from turnloom.processing.chat.reading import ReadingOptions, talks_of
 from turnloom.processing.chat.styles import text_columns, text_rows, unfitted
+from turnloom.processing.chat.talks import Talk
 from turnloom.processing.chat.template import Templates
 from turnloom.processing.chat.tokens import ChatTokens
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
@@ -114,7 +115,7 @@ class Chat(TokenizingRecipe):
         size = max(len(batch) * _BYTES_AT_ONCE // max(batch.nbytes, 1), 1)
         return pa.concat_tables(self._encoded(batch.slice(start, size)) for start in range(0, max(len(batch), 1), size))
 
-    @without_collections()
+    @bound_by_python()
     def _encoded(self, batch: pa.Table) -> pa.Table:
         by_row = talks_of(
             batch, self.input_split.features, self._reading, response_labels(batch, self.input_split) == 0
@@ -123,7 +124,7 @@ class Chat(TokenizingRecipe):
             [talk for own in by_row for talk in own],
             np.repeat(np.arange(len(batch)), list(map(len, by_row))),
         )
-        fitted = unfitted(talks) if self.tokenizer is None else self._fitter.fit(talks)
+        fitted = unfitted(talks) if self.tokenizer is None else self._fitted(talks)
         if fitted.faults and self.on_error == "stop":
             first = min(fitted.faults)
             raise not_shown(source_of(batch, places[first]), self.tokens.name, *fitted.faults[first])
@@ -180,7 +181,7 @@ class Chat(TokenizingRecipe):
             return self._chat_tokens.encode([draft]).ids.to_lists()[0]
         row = row_before_reply(turns, speaker, reply_to, RESPONSES in self.uses, options)
         [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
-        fitted = self._fitter.fit([talk])
+        fitted = self._fitted([talk])
         if not fitted.rows or fitted.rows[-1].window.turns[-1] != len(talk.turns) - 1:
             raise InputError(
                 f"No row would hold a reply to these turns: the last has no text, or is over {self.max_length} tokens."
@@ -244,15 +245,12 @@ class Chat(TokenizingRecipe):
     def _chat_tokens(self) -> ChatTokens:
         return ChatTokens(self.tokens)
 
-    @cached_property
-    def _fitter(self) -> Fitter:
-        return Fitter(self._templates, self._chat_tokens, self.max_length, self.style != "messages")
+    def _fitted(self, talks: Sequence[Talk]) -> Fitted:
+        return Fitter(talks, self._templates, self._chat_tokens, self.max_length, self.style != "messages").fit()
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            name: value
-            for name, value in super().__getstate__().items()
-            if name not in ("_templates", "_chat_tokens", "_fitter")
+            name: value for name, value in super().__getstate__().items() if name not in ("_templates", "_chat_tokens")
         }
 
     def idle_settings(self) -> dict[str, str]:

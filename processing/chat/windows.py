@@ -1,51 +1,27 @@
 """Sharing the replies of a conversation that is too long among several rows.
 
-Sizes are estimates, from where each turn stands in the long row. A row that is still too long is shared out again.
+Sizes are estimates. A row that is still too long is shared out again.
 """
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from turnloom._core.ragged import Array
-from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, function_of
+from turnloom._core.roles import SYSTEM_ROLES
+from turnloom.processing.chat.sizes import Sizes
 from turnloom.processing.chat.talks import Talk, Window
 
 _RECENT = 0.25  # of a row, for the steps before its first reply. They get more if the replies leave room.
 _OPENING = 0.5  # of a row, at most, for the conversation's first exchange
-_MARKUP = 2000  # characters that a template may put between two turns
 _LOOSE = 1.5  # how far an estimate may be too high
 
 
-def turn_sizes(
-    turns: Sequence[Message], text: str, tokens_before: Callable[[list[int]], Array]
-) -> tuple[list[int], list[int]]:
-    """The tokens before each turn and after the last, and those of each turn's reasoning if the text lacks it."""
-    places, hidden, place = [len(text)], [], len(text)
-    for turn in reversed(turns):
-        for call in reversed(turn.get("tool_calls", ())):
-            place = max(text.rfind(function_of(call)["name"], 0, place), 0) or place
-        reasoning, has_tags, content = turn.get("content", "").rpartition("</think>")
-        if not has_tags and not turn.keys().isdisjoint(REASONING_KEYS):
-            reasoning = str(next(filter(None, map(turn.get, REASONING_KEYS)), ""))
-        if content := content.strip():
-            found = text.rfind(content, max(place - 2 * len(content) - _MARKUP, 0), place)
-            place = found if found >= 0 else max(place - len(content), 0)
-        if reasoning := reasoning and reasoning.strip().removeprefix("<think>").strip():
-            found = text.rfind(reasoning, max(place - len(reasoning) - _MARKUP, 0), place)
-            place, reasoning = (found, "") if found >= 0 else (place, reasoning)
-        places.append(place)
-        hidden.append(len(reasoning))
-    sizes = tokens_before(places[::-1]).tolist()
-    return sizes, [characters * sizes[-1] // len(text) for characters in reversed(hidden)]
-
-
 class Planner:
-    """Works on places in one window's turns. `sizes` and `hidden` are from `turn_sizes`."""
+    """Works on places in one window's turns."""
 
-    def __init__(self, talk: Talk, window: Window, sizes: list[int], hidden: list[int], max_length: int) -> None:
-        self._talk, self._window, self._sizes, self._max_length = talk, window, sizes, max_length
-        self._hidden = [0, *itertools.accumulate(hidden)]
+    def __init__(self, talk: Talk, window: Window, sizes: Sizes, max_length: int) -> None:
+        self._talk, self._window, self._sizes, self._max_length = talk, window, sizes.before, max_length
+        self._hidden = [0, *itertools.accumulate(sizes.hidden)]
         self._places = {turn: at for at, turn in enumerate(window.turns)}
         self._roles = roles = [talk.turns[turn]["role"] for turn in window.turns]
         self._systems = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
+_TURNS: dict[int, "threading.RLock"] = {}
 
 
 class Workers(NamedTuple):
@@ -58,15 +60,17 @@ def map_ahead(
 
 
 @contextmanager
-def without_collections() -> Iterator[None]:
-    """For work that holds many small objects and then drops them all.
+def bound_by_python() -> Iterator[None]:
+    """For work that holds the GIL and many small objects, and then drops them all.
 
-    They would outlive the young generations, and so start full collections, which walk every imported module.
+    Threads take turns at it, since they would only evict each other's caches. The collector rests, since the objects
+    would outlive its young generations and start full collections, which walk every imported module.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    with _TURNS.setdefault(os.getpid(), threading.RLock()):  # a forked process must not wait for its parent's lock
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
