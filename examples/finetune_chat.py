@@ -6,6 +6,7 @@ python examples/finetune_chat.py --corpus telegram --data result.json --assistan
 import argparse
 from typing import Any
 
+import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, TrainingArguments
 
 import turnloom
@@ -19,27 +20,23 @@ def main() -> None:
     parser.add_argument("--output", required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--epochs", type=float, default=2)
-    parser.add_argument("--max-length", type=int, default=512)
     parser.add_argument("--ask", default="Are you coming tonight?", help="what the tuned model is asked")
     args = parser.parse_args()
 
-    talks = turnloom.load_dataset(
-        args.corpus, data_files=args.data, split="train", assistant=args.assistant, dedupe=True, redact="url"
-    )
+    talks = turnloom.load_dataset(args.corpus, data_files=args.data, split="train", assistant=args.assistant)
     tokenizer = PreTrainedTokenizerFast.from_pretrained(args.model)  # which, unlike AutoTokenizer, follows the file
-    recipe = turnloom.Chat(tokenizer=tokenizer, context="path", packing=True, max_length=args.max_length)
+    recipe = turnloom.Chat(tokenizer=tokenizer)
     model: Any = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
     settings = TrainingArguments(args.output, num_train_epochs=args.epochs, learning_rate=1e-4, report_to=[])
     trainer = turnloom.Trainer(
-        model, settings, train_dataset=turnloom.stream(talks, recipe, batch_size=2), processing_class=tokenizer
+        model, settings, train_dataset=turnloom.stream(talks, recipe, batch_size=1), processing_class=tokenizer
     )
     print(f"training loss: {trainer.train().training_loss:.2f}")
     trainer.save_model()
 
-    question = [{"role": "user", "content": args.ask}]
-    prompt: Any = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_tensors="pt")
-    ids = model.eval().generate(**prompt.to(model.device), max_new_tokens=40, do_sample=False, use_cache=True)
-    print("reply:", tokenizer.decode(ids[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True))
+    prompt = torch.tensor([recipe.prompt([("Someone", args.ask)], args.assistant)], device=model.device)
+    ids = model.eval().generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=40, use_cache=True)
+    print("reply:", tokenizer.decode(ids[0, prompt.shape[1] :], skip_special_tokens=True))
 
 
 if __name__ == "__main__":

@@ -8,21 +8,21 @@ import numpy as np
 from turnloom._core.counts import counted
 from turnloom._core.ragged import Array
 from turnloom.errors import InputError
-from turnloom.processing.chat import fitting, reading, steps, with_roles
+from turnloom.processing.chat import fitting, layouts, reading, with_roles
 
 REPLIES = counted("replies")
 
 _COUNTS = (
     *(reading.FALSE, reading.TO_NOTHING, with_roles.HAS_MEDIA, with_roles.NO_QUESTION, with_roles.NO_REPLY),
-    *(fitting.TOO_LONG, fitting.NO_OPENING, steps.REFUSED, steps.REWRITTEN, steps.NO_CALLS),
+    *(fitting.TOO_LONG, fitting.NO_OPENING, layouts.REFUSED, layouts.REWRITTEN, layouts.NO_CALLS),
     *(fitting.OLDEST_DROPPED, fitting.KNOWLEDGE_DROPPED, fitting.SYSTEM_MOVED),
     *(reading.EMPTY_LEFT_OUT, reading.OFF_PATH, with_roles.UNANSWERED),
-    *(steps.NO_REASONING, steps.NO_SYSTEM, steps.NO_ASIDE),
+    *(layouts.NO_REASONING, layouts.NO_SYSTEM, layouts.NO_ASIDE),
 )
 _PROBLEMS = {
-    steps.REFUSED: "refuses the conversation",
-    steps.REWRITTEN: "rewrites or leaves out a turn",
-    steps.NO_CALLS: "leaves out a tool call or its result",
+    layouts.REFUSED: "refuses the conversation",
+    layouts.REWRITTEN: "rewrites or leaves out a turn",
+    layouts.NO_CALLS: "leaves out a tool call or its result",
 }
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.ragged import Ragged
 from turnloom._core.roles import Message
+from turnloom.processing.chat.excerpts import Planner
+from turnloom.processing.chat.layouts import REFUSED
 from turnloom.processing.chat.rendering import RefusedError
 from turnloom.processing.chat.shapes import Shaped
 from turnloom.processing.chat.sizes import Sizes, extrapolated, measured, words_of
-from turnloom.processing.chat.steps import REFUSED
-from turnloom.processing.chat.talks import Shown, Talk, Window, shown_of, up_to, whole, with_system_in_question
+from turnloom.processing.chat.talks import Excerpt, Shown, Talk, shown_of, up_to, whole, with_system_in_question
 from turnloom.processing.chat.template import ChatTemplate, Draft, LeftOutError, Templates
 from turnloom.processing.chat.tokens import ChatTokens, Tokens
-from turnloom.processing.chat.windows import Planner
 
 TOO_LONG = skipped("too long even with one turn of context")
 NO_OPENING = skipped("a reply before any question, which the chat template refuses")
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     """`talk` is its number in the batch, and `notes` the names of its counts."""
 
     talk: int
-    window: Window
+    excerpt: Excerpt
     shown: Shown
     notes: set[str]
 
@@ -53,7 +53,7 @@ class _Tried(NamedTuple):
 
 
 class Fitter:
-    """Fits one batch of talks. Each round tokenizes some windows, and those that are too long give the next round's.
+    """Fits one batch of talks. Each round tokenizes some excerpts, and those that are too long give the next round's.
 
     Without `parts_samples`, a conversation is cut for its length alone, as is right where others will render it.
     """
@@ -76,47 +76,47 @@ class Fitter:
 
     def fit(self) -> Fitted:
         rows, ids, labels = list[Row](), [Ragged.from_lists([])], [Ragged.from_lists([])]
-        pending = self._first_windows()
+        pending = self._first_excerpts()
         while pending:
-            tried = [found for number, window in pending if (found := self._tried(number, window))]
+            tried = [found for number, excerpt in pending if (found := self._tried(number, excerpt))]
             drafts = [each.draft for each in tried]
             tokens, pending = self._tokens.encode(drafts), []
             fits = tokens.ids.lengths <= self._max_length
-            for at, ((number, window, _, _), _, chains) in enumerate(tried):
+            for at, ((number, excerpt, _, _), _, chains) in enumerate(tried):
                 if fits[at]:
                     rows.append(tried[at].row)
-                    pending += [(number, up_to(self._talks[number], window, chain)) for chain in chains[:-1]]
+                    pending += [(number, up_to(self._talks[number], excerpt, chain)) for chain in chains[:-1]]
                 else:
-                    pending += self._shorter(number, window, chains, self._measured(tried[at], tokens, at))
+                    pending += self._shorter(number, excerpt, chains, self._measured(tried[at], tokens, at))
             ids.append(tokens.ids.take(np.flatnonzero(fits)))
             labels.append(tokens.labels(drafts).take(np.flatnonzero(fits)))
-        order = sorted(range(len(rows)), key=lambda at: (rows[at].talk, rows[at].window.turns[-1]))
+        order = sorted(range(len(rows)), key=lambda at: (rows[at].talk, rows[at].excerpt.turns[-1]))
         chosen = np.array([at for at in order if rows[at].talk not in self._faults], np.int64)
         lost = Counter({key: number for key, number in self._lost.items() if key[0] not in self._faults})
         all_ids, all_labels = Ragged.stack(ids).take(chosen), Ragged.stack(labels).take(chosen)
         return Fitted([rows[at] for at in chosen], all_ids, all_labels, lost, self._faults)
 
-    def _first_windows(self) -> list[tuple[int, Window]]:
+    def _first_excerpts(self) -> list[tuple[int, Excerpt]]:
         """Each whole talk. One that is surely too long is shared out at once, by the measure of its first replies."""
-        windows = {number: self._opened(number, whole(talk)) for number, talk in self._talks.items()}
-        windows = {number: window for number, window in windows.items() if window.targets}
+        excerpts = {number: self._opened(number, whole(talk)) for number, talk in self._talks.items()}
+        excerpts = {number: excerpt for number, excerpt in excerpts.items() if excerpt.targets}
         starts = [
-            self._tried(number, up_to(self._talks[number], window, window.targets[:_MEASURED_REPLIES]))
-            for number, window in windows.items()
-            if len(window.targets) > 3 * _MEASURED_REPLIES and self._is_long(number)
+            self._tried(number, up_to(self._talks[number], excerpt, excerpt.targets[:_MEASURED_REPLIES]))
+            for number, excerpt in excerpts.items()
+            if len(excerpt.targets) > 3 * _MEASURED_REPLIES and self._is_long(number)
         ]
         tried = [own for own in starts if own and len(own.chains) == 1]
-        turns = [[self._turns(own.row.talk)[at] for at in windows[own.row.talk].turns] for own in tried]
+        turns = [[self._turns(own.row.talk)[at] for at in excerpts[own.row.talk].turns] for own in tried]
         words = [list(map(words_of, own)) for own in turns]
         tokens = self._tokens.encode([*(own.draft for own in tried), *(Draft("".join(own)) for own in words)])
-        shared: list[tuple[int, Window]] = []
+        shared: list[tuple[int, Excerpt]] = []
         for at, own in enumerate(tried):
             number, counter = own.row.talk, functools.partial(tokens.before, len(tried) + at)
             sizes = extrapolated(turns[at], self._measured(own, tokens, at), words[at], counter)
             if sizes.before[-1] > 1.2 * self._max_length:
-                window = windows.pop(number)
-                shared += self._shorter(number, window, [list(window.targets)], sizes)
-        return [*windows.items(), *shared]
+                excerpt = excerpts.pop(number)
+                shared += self._shorter(number, excerpt, [list(excerpt.targets)], sizes)
+        return [*excerpts.items(), *shared]
 
     def _is_long(self, number: int) -> bool:
         """And has no reasoning, of which only a rendering tells how much is shown."""
@@ -130,21 +130,21 @@ class Fitter:
             self._shaped[number] = list(map(self._templates[number].shaped, self._talks[number].turns))
         return self._shaped[number]
 
-    def _opened(self, number: int, given: Window) -> Window:
-        window = opened(self._talks[number], given, self._templates[number])
-        if len(window.targets) < len(given.targets):
-            self._lost[number, NO_OPENING] += len(given.targets) - len(window.targets)
-        return window
+    def _opened(self, number: int, given: Excerpt) -> Excerpt:
+        excerpt = opened(self._talks[number], given, self._templates[number])
+        if len(excerpt.targets) < len(given.targets):
+            self._lost[number, NO_OPENING] += len(given.targets) - len(excerpt.targets)
+        return excerpt
 
-    def _tried(self, number: int, given: Window) -> _Tried | None:
-        talk, template, window = self._talks[number], self._templates[number], self._opened(number, given)
-        if not window.targets or number in self._faults:
+    def _tried(self, number: int, given: Excerpt) -> _Tried | None:
+        talk, template, excerpt = self._talks[number], self._templates[number], self._opened(number, given)
+        if not excerpt.targets or number in self._faults:
             return None
-        shown, is_moved = shown_to(template, talk, window)
+        shown, is_moved = shown_to(template, talk, excerpt)
         if talk.people or talk.system or is_moved:
             messages = list(map(template.shaped, shown.messages))
         else:
-            messages = list(map(self._turns(number).__getitem__, window.turns))
+            messages = list(map(self._turns(number).__getitem__, excerpt.turns))
         try:
             draft, chains, notes = template.draft(messages, talk.tools, shown.replies)
         except (LeftOutError, RefusedError) as error:
@@ -155,24 +155,24 @@ class Fitter:
             chains = [[turn for chain in chains for turn in chain]]
         elif len(chains) > 1:
             shown = shown._replace(replies={at: shown.replies[at] for at in list(shown.replies)[-len(draft.spans) :]})
-        notes.update([SYSTEM_MOVED] * (is_moved and not talk.people), _what_is_cut(talk, window))
-        return _Tried(Row(number, window, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
+        notes.update([SYSTEM_MOVED] * (is_moved and not talk.people), _what_is_cut(talk, excerpt))
+        return _Tried(Row(number, excerpt, shown, notes), draft, [list(shown.left)] * bool(shown.left) + chains)
 
     def _measured(self, tried: _Tried, tokens: Tokens, at: int) -> Sizes:
-        turns = [self._talks[tried.row.talk].turns[turn] for turn in tried.row.window.turns]
+        turns = [self._talks[tried.row.talk].turns[turn] for turn in tried.row.excerpt.turns]
         return measured(turns, tried.draft.text, functools.partial(tokens.before, at))
 
     def _shorter(
-        self, number: int, window: Window, chains: list[list[int]], sizes: Sizes
-    ) -> Iterator[tuple[int, Window]]:
+        self, number: int, excerpt: Excerpt, chains: list[list[int]], sizes: Sizes
+    ) -> Iterator[tuple[int, Excerpt]]:
         """The oldest turns go first, and then the knowledge."""
         talk = self._talks[number]
-        planner, parts = Planner(talk, window, sizes, self._max_length), len(talk.knowledge) + bool(talk.contexts)
-        for shorter, is_hopeless in (found for chain in chains for found in planner.windows(chain)):
-            if len(shorter.turns) < len(window.turns) and (parts or not is_hopeless):
+        planner, parts = Planner(talk, excerpt, sizes, self._max_length), len(talk.knowledge) + bool(talk.contexts)
+        for shorter, is_hopeless in (found for chain in chains for found in planner.excerpts(chain)):
+            if len(shorter.turns) < len(excerpt.turns) and (parts or not is_hopeless):
                 yield number, shorter
-            elif window.dropped < parts:
-                yield number, shorter._replace(dropped=window.dropped + 1)
+            elif excerpt.dropped < parts:
+                yield number, shorter._replace(dropped=excerpt.dropped + 1)
             else:
                 self._lost[number, TOO_LONG] += 1
 
@@ -190,28 +190,30 @@ def adapted(talk: Talk, template: ChatTemplate) -> Talk:
     return talk._replace(turns=turns, targets={at - max(joined, 0): own for at, own in talk.targets.items()})
 
 
-def opened(talk: Talk, window: Window, template: ChatTemplate) -> Window:
+def opened(talk: Talk, excerpt: Excerpt, template: ChatTemplate) -> Excerpt:
     """Less the replies before the first question, if the template wants none there."""
     if template.traits.takes_assistant_first:
-        return window
-    first = next((at for at, turn in enumerate(window.turns) if talk.turns[turn]["role"] == "user"), len(window.turns))
-    early = {turn for turn in window.turns[:first] if talk.turns[turn]["role"] not in ("system", "developer")}
+        return excerpt
+    first = next(
+        (at for at, turn in enumerate(excerpt.turns) if talk.turns[turn]["role"] == "user"), len(excerpt.turns)
+    )
+    early = {turn for turn in excerpt.turns[:first] if talk.turns[turn]["role"] not in ("system", "developer")}
     if not early:
-        return window
-    turns, targets = ([turn for turn in own if turn not in early] for own in (window.turns, window.targets))
-    return window._replace(turns=turns, targets=targets)
+        return excerpt
+    turns, targets = ([turn for turn in own if turn not in early] for own in (excerpt.turns, excerpt.targets))
+    return excerpt._replace(turns=turns, targets=targets)
 
 
-def shown_to(template: ChatTemplate, talk: Talk, window: Window) -> tuple[Shown, bool]:
+def shown_to(template: ChatTemplate, talk: Talk, excerpt: Excerpt) -> tuple[Shown, bool]:
     """And whether the system message was moved. A user's own is moved only if there is no other way to render it."""
-    shown, traits = shown_of(talk, window), template.traits
+    shown, traits = shown_of(talk, excerpt), template.traits
     is_unwanted = not traits.shows_system if talk.people else traits.refuses_system
     is_moved = is_unwanted and shown.messages[0]["role"] == "system"
     return with_system_in_question(shown) if is_moved else shown, is_moved
 
 
-def _what_is_cut(talk: Talk, window: Window) -> list[str]:
+def _what_is_cut(talk: Talk, excerpt: Excerpt) -> list[str]:
     """Each reply of a stretch has its own context, however many turns came before the row."""
     if talk.contexts:
-        return [OLDEST_DROPPED] * (window.dropped > 0)
-    return [OLDEST_DROPPED] * (len(window.turns) <= window.turns[-1]) + [KNOWLEDGE_DROPPED] * (window.dropped > 0)
+        return [OLDEST_DROPPED] * (excerpt.dropped > 0)
+    return [OLDEST_DROPPED] * (len(excerpt.turns) <= excerpt.turns[-1]) + [KNOWLEDGE_DROPPED] * (excerpt.dropped > 0)

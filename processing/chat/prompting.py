@@ -12,7 +12,7 @@ from turnloom._core.roles import CONTINUES, tools_in
 from turnloom._core.tables import RESPONSES
 from turnloom.errors import InputError, RecordError, SettingsError
 from turnloom.processing.chat.fitting import adapted, opened, shown_to
-from turnloom.processing.chat.talks import Window
+from turnloom.processing.chat.talks import Excerpt
 from turnloom.processing.chat.template import Draft, Templates
 from turnloom.processing.chat.with_roles import talk_of
 from turnloom.processing.conversations.replies import plain_messages
@@ -39,8 +39,8 @@ def draft_with_roles(templates: Templates, turns: Sequence[Any], system_prompt: 
         raise InputError("The turns must have a user's message, and end in one or in a tool's result.")
     template = templates.of(bool(tools))
     talk = adapted(talk, template)
-    window = opened(talk, Window(range(len(talk.turns)), [len(talk.turns) - 1]), template)
-    return template.prompt(shown_to(template, talk, window)[0].messages[:-1], tools)
+    excerpt = opened(talk, Excerpt(range(len(talk.turns)), [len(talk.turns) - 1]), template)
+    return template.prompt(shown_to(template, talk, excerpt)[0].messages[:-1], tools)
 
 
 def row_before_reply(

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
-from turnloom._core.ragged import Array, Ragged, nest, numbers
+from turnloom._core.ragged import Array, Ragged, is_list, nest, numbers
 from turnloom._core.roles import NO_TEXT, PLACEHOLDER, Message, without_address
 from turnloom._core.tables import RESPONSES
 from turnloom.processing._shared.conversations import parents_of, per_turn
@@ -79,12 +79,17 @@ def _talk(
     people: Sequence[int],
     takes_all: bool,
     parents: Sequence[int] = (),
+    marks: Sequence[bool] = (),
     contexts: Sequence[Sequence[int]] = (),
 ) -> Talk:
-    """The last speaker is the assistant. Each of the `contexts` ends in a reply, and with none the last turn is one."""
+    """The last speaker is the assistant. `marks` flag the replies to learn, or else that is the last turn."""
     if not texts or not texts[-1]:
         return Talk(fault=NO_REPLY)
-    turns, places, wanted = list[Message](), dict[int, int](), {own[-1] for own in contexts} or {len(texts) - 1}
+    turns, places, wanted = (
+        list[Message](),
+        dict[int, int](),
+        {at for at, mark in enumerate(marks) if mark} if marks else {len(texts) - 1},
+    )
     targets, answered, lost, has_question = {}, {}, list[str](), False
     for at, (text, person) in enumerate(zip(texts, people, strict=True)):
         if not text:
@@ -107,9 +112,10 @@ def _talk(
                 lost.append(problem)
         has_question = has_question or not (is_ours or text == NO_TEXT)
         turns.append({"role": "assistant" if is_ours else "user", "content": text})
-    if not targets or (lost and not contexts):  # the other turns of such a row have had their own
+    if not targets or (lost and len(wanted) == 1):  # the other turns of such a row have had their own
         return Talk(fault=(lost or [NO_REPLY])[-1], lost=lost[:-1])
     needed = {places[own[-1]]: [places[at] for at in own[:-1] if at in places] for own in contexts if own[-1] in places}
+    needed = {at: needed.get(at, []) for at in targets} if contexts else {}
     notes = [EMPTY_LEFT_OUT] * (len(turns) < len(texts))
     return Talk(turns, targets, [people[at] for at in places], answered, needed, notes=notes, lost=lost)
 
@@ -123,7 +129,11 @@ def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
     linked = np.flatnonzero(is_given(batch, "reply_to") | options.only_path)
     found = parents_of(batch.take(linked), by_row.lengths[linked]).to_lists() if len(linked) else []
     links = dict(zip(linked.tolist(), found, strict=True))
-    marks = batch[RESPONSES].to_pylist() if has_stretches(batch.schema) else [None] * len(batch)
+    responses = batch[RESPONSES].to_pylist() if has_stretches(batch.schema) else [None] * len(batch)
+    has_marks = (
+        options.train_on != "last" and "is_response" in batch.column_names and is_list(batch["is_response"].type)
+    )
+    marks = batch["is_response"].to_pylist() if has_marks else [None] * len(batch)
     for row, (texts, people) in enumerate(zip(_chosen(said, by_row), speakers, strict=True)):
         parents = links.get(row, [])
         # A turn that is linked to none answers the one before it.
@@ -131,7 +141,7 @@ def _plain(batch: pa.Table, options: ReadingOptions) -> Iterator[Talk]:
             talk = _talk([texts[at] for at in path], [people[at] for at in path], takes_all)
             yield talk._replace(notes=[*talk.notes, OFF_PATH])
         else:
-            yield _talk(texts, people, takes_all, parents, list(map(_context, marks[row] or ())))
+            yield _talk(texts, people, takes_all, parents, marks[row] or (), list(map(_context, responses[row] or ())))
 
 
 def _context(response: dict[str, Any]) -> list[int]:

@@ -182,7 +182,7 @@ class Chat(TokenizingRecipe):
         row = row_before_reply(turns, speaker, reply_to, RESPONSES in self.uses, options)
         [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
         fitted = self._fitted([talk])
-        if not fitted.rows or fitted.rows[-1].window.turns[-1] != len(talk.turns) - 1:
+        if not fitted.rows or fitted.rows[-1].excerpt.turns[-1] != len(talk.turns) - 1:
             raise InputError(
                 f"No row would hold a reply to these turns: the last has no text, or is over {self.max_length} tokens."
             )

@@ -36,10 +36,10 @@ def unfitted(talks: Sequence[Talk]) -> Fitted:
     """With no tokenizer, nothing is cut."""
     rows = []
     for number, talk in enumerate(talks):
-        window, own = None if talk.fault else whole(talk), list[Row]()
-        while window:
-            own.append(Row(number, window, shown := shown_of(talk, window), set()))
-            window = up_to(talk, window, shown.left) if shown.left else None
+        excerpt, own = None if talk.fault else whole(talk), list[Row]()
+        while excerpt:
+            own.append(Row(number, excerpt, shown := shown_of(talk, excerpt), set()))
+            excerpt = up_to(talk, excerpt, shown.left) if shown.left else None
         rows += own[::-1]
     return Fitted(rows, Ragged.from_lists([]), Ragged.from_lists([]), Counter(), {})
 

@@ -36,7 +36,7 @@ class Talk(NamedTuple):
     lost: Sequence[str] = ()
 
 
-class Window(NamedTuple):
+class Excerpt(NamedTuple):
     """The turns of one row, which end in the last of its `targets`. It lacks the last `dropped` passages.
 
     In a stretch, `dropped` leaves out the context that would be quoted.
@@ -51,7 +51,7 @@ class Shown(NamedTuple):
     """Attributes:
     replies: The messages that carry the loss, each with its characters that do not.
     targets: For each of those, the turns that it holds.
-    left: The window's earlier targets, whose own samples would have other messages.
+    left: The excerpt's earlier targets, whose own samples would have other messages.
     """
 
     messages: list[Message]
@@ -60,39 +60,39 @@ class Shown(NamedTuple):
     left: Sequence[int] = ()
 
 
-def whole(talk: Talk) -> Window:
-    return up_to(talk, Window(range(len(talk.turns)), ()), list(talk.targets))
+def whole(talk: Talk) -> Excerpt:
+    return up_to(talk, Excerpt(range(len(talk.turns)), ()), list(talk.targets))
 
 
-def up_to(talk: Talk, window: Window, targets: Sequence[int]) -> Window:
-    """The part of a window that these need. In a stretch, it starts with the context of the first."""
-    turns = window.turns[: window.turns.index(targets[-1]) + 1]
+def up_to(talk: Talk, excerpt: Excerpt, targets: Sequence[int]) -> Excerpt:
+    """The part of an excerpt that these need. In a stretch, it starts with the context of the first."""
+    turns = excerpt.turns[: excerpt.turns.index(targets[-1]) + 1]
     if talk.contexts:
         turns = [turn for turn in turns if turn >= targets[0] or turn in talk.contexts[targets[0]]]
-    return Window(turns, targets, window.dropped)
+    return Excerpt(turns, targets, excerpt.dropped)
 
 
-def shown_of(talk: Talk, window: Window) -> Shown:
-    knowledge = list(filter(None, talk.knowledge[: len(talk.knowledge) - window.dropped]))
+def shown_of(talk: Talk, excerpt: Excerpt) -> Shown:
+    knowledge = list(filter(None, talk.knowledge[: len(talk.knowledge) - excerpt.dropped]))
     system = [*talk.system, "\n".join(["Knowledge:", *knowledge])] if knowledge else talk.system
     messages = [{"role": "system", "content": "\n\n".join(system)}] if system else []
     if talk.people:
-        return _among_people(talk, window, messages)
-    wanted = set(window.targets)
-    targets = {at: [turn] for at, turn in enumerate(window.turns, len(messages)) if turn in wanted}
-    messages += [talk.turns[turn] for turn in window.turns]
+        return _among_people(talk, excerpt, messages)
+    wanted = set(excerpt.targets)
+    targets = {at: [turn] for at, turn in enumerate(excerpt.turns, len(messages)) if turn in wanted}
+    messages += [talk.turns[turn] for turn in excerpt.turns]
     return Shown(messages, {at: talk.targets[turn] for at, (turn,) in targets.items()}, targets)
 
 
-def _lines(talk: Talk, window: Window) -> Iterator[tuple[int, int, int | None]]:
+def _lines(talk: Talk, excerpt: Excerpt) -> Iterator[tuple[int, int, int | None]]:
     """Each as the turn that it belongs to, the one that it shows, and the most characters of that.
 
     Before a reply come quotes: of the context that the row lacks so far, and of the turn answered unless that is last.
     """
-    shown, last, wanted = set(window.turns), -1, set(window.targets)
-    for turn in window.turns:
+    shown, last, wanted = set(excerpt.turns), -1, set(excerpt.targets)
+    for turn in excerpt.turns:
         answered = talk.answered.get(turn)
-        context = talk.contexts.get(turn, ()) if turn in wanted and not window.dropped else ()
+        context = talk.contexts.get(turn, ()) if turn in wanted and not excerpt.dropped else ()
         for last in sorted((own for own in context if own not in shown), key=lambda own: own == answered):
             shown.add(last)
             yield turn, last, None
@@ -102,15 +102,15 @@ def _lines(talk: Talk, window: Window) -> Iterator[tuple[int, int, int | None]]:
         last = turn
 
 
-def _among_people(talk: Talk, window: Window, messages: list[Message]) -> Shown:
+def _among_people(talk: Talk, excerpt: Excerpt, messages: list[Message]) -> Shown:
     """Turns of one role in a row become one message, since many templates insist that roles alternate."""
-    listed = list(_lines(talk, window))
+    listed = list(_lines(talk, excerpt))
     numbers = {person: at for at, person in enumerate(dict.fromkeys(talk.people[own] for _, own, _ in listed), 1)}
     third = next((turn for turn, own, _ in listed if numbers[talk.people[own]] > 2), None)
-    if len(window.turns) > window.turns[-1]:  # nothing is left out, so the source's own numbers hold
+    if len(excerpt.turns) > excerpt.turns[-1]:  # nothing is left out, so the source's own numbers hold
         numbers = {person: person for person in numbers}
     # A sample is left behind if it has no third person yet, or if its reply would run on into a turn with no loss.
-    last_left, wanted, lines = third or -1, set(window.targets), list[tuple[str, str, int]]()
+    last_left, wanted, lines = third or -1, set(excerpt.targets), list[tuple[str, str, int]]()
     for turn, own, most in listed:
         role, text = talk.turns[own]["role"], talk.turns[own]["content"]
         text = f"{text[:most]}…" if most and len(text) > most else text
@@ -118,7 +118,7 @@ def _among_people(talk: Talk, window: Window, messages: list[Message]) -> Shown:
         if own == turn and role == "assistant" and turn not in wanted and lines and lines[-1][2] in wanted:
             last_left = max(last_left, turn)
         lines.append((role, text, turn) if own == turn else ("user", f"> {text}", -1))
-    left = [turn for turn in window.targets if turn < last_left]
+    left = [turn for turn in excerpt.targets if turn < last_left]
     wanted.difference_update(left)
     masks: dict[int, list[Span]] = {}
     targets: dict[int, list[int]] = {}

@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from turnloom._core.roles import Message
+from turnloom.processing.chat.layouts import REWRITTEN, Landmark, Layout, LayoutFinder
 from turnloom.processing.chat.rendering import Renderer, template_source
 from turnloom.processing.chat.shapes import BREAK, Shaped, Shaper
-from turnloom.processing.chat.steps import REWRITTEN, Landmark, Step, StepFinder
 from turnloom.processing.chat.traits import THINK_TAGS, TemplateTraits
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
@@ -53,7 +53,7 @@ class ChatTemplate:
         handled = {tag for tag in THINK_TAGS if tag.strip("</>") in source}
         controls = {*specials, traits.stop, traits.last_stop, *(traits.call_stops or ())} - handled
         self._shaper = Shaper(source, traits, controls)
-        self._finder = StepFinder(renderer, traits, self._shaper, controls)
+        self._finder = LayoutFinder(renderer, traits, self._shaper, controls)
         self.shaped = self._shaper.shaped
 
     def prompt(self, messages: Sequence[Message], tools: Sequence[Any]) -> Draft:
@@ -70,16 +70,16 @@ class ChatTemplate:
         if is_broken := bool(tools) and self._shaper.has_controls(tools):
             tools = self._shaper.broken(tools)
         text = self._renderer.text([own.message for own in shaped], tools)
-        steps = self._finder.steps(tuple([own.shape for own in shaped]), bool(tools))
-        for at, step in steps.items():
-            if step.fault or (step.problem and at in replies):
-                raise LeftOutError(step.fault or step.problem)
-        text += steps[len(shaped) - 1].stop.text * self.traits.lacks_stop
-        found = self._spans(shaped, steps, text, min(replies))
+        layouts = self._finder.layouts(tuple([own.shape for own in shaped]), bool(tools))
+        for at, layout in layouts.items():
+            if layout.fault or (layout.problem and at in replies):
+                raise LeftOutError(layout.fault or layout.problem)
+        text += layouts[len(shaped) - 1].stop.text * self.traits.lacks_stop
+        found = self._spans(shaped, layouts, text, min(replies))
         if not found:  # the last reply is its own sample, which starts where it parts from its prompt
             prompt = self._renderer.text([own.message for own in shaped[:-1]], tools, prompt=True)
             start = bisect.bisect(range(len(prompt)), False, key=lambda at: not text.startswith(prompt[: at + 1]))
-            end = _after(text, steps[len(shaped) - 1].stop, len(text))
+            end = _after(text, layouts[len(shaped) - 1].stop, len(text))
             if start >= end or any(own.words[-1] in prompt[start:] for own in shaped[-2:-1] if own.words):
                 raise LeftOutError(REWRITTEN)
             found = {len(shaped) - 1: (start, end)}
@@ -91,42 +91,42 @@ class ChatTemplate:
             pairs = zip(labelled, draft.spans, strict=True)
             masks = [mask for at, span in pairs for mask in _placed(replies[at], shaped[at], draft.text, span)]
             draft = draft._replace(masks=masks)
-        notes = {note for at in labelled for note in steps[at].notes}
+        notes = {note for at in labelled for note in layouts[at].notes}
         if len(labelled) == len(replies):
             return Drafted(draft, [labelled], notes)
         chains: list[list[int]] = [[]]
-        for at, step in steps.items():
-            chains += [[]] * (step.earlier is None)
+        for at, layout in layouts.items():
+            chains += [[]] * (layout.earlier is None)
             chains[-1] += [at] * (at in replies and at not in found)
         return Drafted(draft, [*filter(None, chains), labelled], notes)
 
-    def _spans(self, shaped: list[Shaped], steps: dict[int, Step], text: str, first: int) -> dict[int, Span]:
+    def _spans(self, shaped: list[Shaped], layouts: dict[int, Layout], text: str, first: int) -> dict[int, Span]:
         """From the last reply back to `first`, or to one that this text does not show as its own sample does."""
         found: dict[int, Span] = {}
-        stop, place = steps[len(shaped) - 1].stop, len(text)
-        for at in reversed(steps):
-            step, words = steps[at], shaped[at].words
-            if step.header is None:
+        stop, place = layouts[len(shaped) - 1].stop, len(text)
+        for at in reversed(layouts):
+            layout, words = layouts[at], shaped[at].words
+            if layout.header is None:
                 break
             place = end = _after(text, stop, place)
             is_whole = True
-            for word in step.words:
+            for word in layout.words:
                 if (own := text.rfind(words[word], 0, place)) < 0:
                     is_whole = False
                 else:
                     place = own
-            start = _after(text, step.header, place if step.is_spellable else end)
+            start = _after(text, layout.header, place if layout.is_spellable else end)
             # The last reply is its own sample, whatever the template has made of its words.
             if (
                 not start
-                or text.count(stop.text, start, end) != step.stops
+                or text.count(stop.text, start, end) != layout.stops
                 or (found and not (is_whole and start <= place))
             ):
                 break
-            found[at] = (self.traits.after_prompt(step.opening, text, start) if step.opening else start, end)
-            if at <= first or step.earlier is None:
+            found[at] = (self.traits.after_prompt(layout.opening, text, start) if layout.opening else start, end)
+            if at <= first or layout.earlier is None:
                 break
-            stop, place = step.earlier, start
+            stop, place = layout.earlier, start
         return found
 
 

@@ -2,13 +2,19 @@ import itertools
 import json
 
 import datasets
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import turnloom
 from chat_templates import said, source_of
 from support import CHAT_TOKENIZER, sample
 from turnloom import InputError
-from turnloom.processing.conversations.examples import thread_of
+from turnloom.builders.conversations.layouts import conversation_of
+from turnloom.builders.conversations.plain import plain_columns
+from turnloom.builders.conversations.turns import messages_of
+from turnloom.processing.conversations.examples import model_row, thread_of
 
 from .corpora import json_lines, read, write
 
@@ -169,3 +175,44 @@ def test_real_files(shared, toy, name, records):
         assert own[-1]["input_ids"] == theirs.apply_chat_template(talk["messages"], talk["tools"])["input_ids"]
         stops = sum(row["labels"].count(theirs.eos_token_id) for row in own)
         assert stops == sum(each["role"] == "assistant" for each in talk["messages"])
+
+
+TEXTS = st.text(st.sampled_from('ab "\\\n\t\x01\x7f/é\u2028😀') | st.characters(exclude_categories=["Cs"]), max_size=8)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.none() | TEXTS, st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=3)), min_size=1, max_size=4
+    ),
+    st.booleans(),
+)
+def test_arrow_reads_plain_lines_as_the_reader_of_records_does(talks, as_ascii):
+    records, wanted = [], []
+    for system, pairs in talks:
+        messages = [
+            {"role": role, "content": text}
+            for pair in pairs
+            for role, text in zip(["user", "assistant"], pair, strict=True)
+        ]
+        records.append({"messages": [{"role": "system", "content": system}] * (system is not None) + messages})
+        row = model_row(messages_of(conversation_of(records[-1]).items))
+        wanted.append(row | {"thread": thread_of(row["utterances"]), "label": 1})
+    lines = "".join(json.dumps(record, ensure_ascii=as_ascii) + "\n" for record in records)
+    assert pa.table(plain_columns(lines.encode())).to_pylist() == wanted
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ASKED[:2],
+        ASKED[2:],
+        [*ASKED, ASKED[0]],
+        [ASKED[1], ASKED[2] | {"weight": 0}],
+        [ASKED[1], {"role": "assistant", "content": None}],
+        [],
+        None,
+    ],
+)
+def test_arrow_leaves_anything_else_to_that_reader(messages):
+    assert plain_columns(json.dumps({"messages": messages}).encode() + b"\n") is None

@@ -114,3 +114,14 @@ def test_what_chat_cannot_do_is_said(toy, tmp_path):
         turnloom.prepare(rows_of(TALK), Chat(tokenizer=toy))
     with pytest.raises(turnloom.SettingsError, match="--format parquet"):
         turnloom.build(rows_of(TALK), Chat(style="messages"), tmp_path, "tfrecord")
+
+
+def test_is_response_says_which_turns_are_replies_to_learn(toy_chat):
+    marked = talk(list("bcbdbe"), [1, 2] * 3) | {"is_response": [False, True, False, False, False, True]}
+    [row] = turnloom.prepare(rows_of(marked), toy_chat())
+    assert [label for label in row["labels"] if label != -100] == [C, END, E, END]
+
+
+def test_the_turn_that_a_reply_answers_comes_last():
+    [row] = turnloom.prepare(rows_of(talk(["b " * 200, "c", "d"], [1, 2, 3], [-1, 0, 0])), Chat(style="messages"))
+    assert row["messages"][0]["content"].splitlines()[1:] == ["Speaker 2: c", f"> Speaker 1: {'b ' * 150}…"]

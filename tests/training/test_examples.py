@@ -46,7 +46,7 @@ def test_mpc_bert_from_pretraining_to_its_table(example, tmp_path):
 def test_a_chat_model_from_an_export(example, tmp_path):
     (tmp_path / "chat.txt").write_text("13.03.24, 09:01 - Ola: Tea?\n13.03.24, 09:02 - Pia: Always.\n")
     data = ["--corpus", "whatsapp", "--data", tmp_path / "chat.txt", "--assistant", "Pia", "--output", tmp_path / "out"]
-    printed = example("finetune_chat.py", *data, "--epochs", 1, "--max-length", 64, "--ask", "Tea?")
+    printed = example("finetune_chat.py", *data, "--epochs", 1, "--ask", "Tea?")
     assert re.search(r"training loss: \d.*\nreply: ", printed)
     assert (tmp_path / "out" / "model.safetensors").exists()
 

@@ -36,7 +36,7 @@ class Landmark(NamedTuple):
     number: int
 
 
-class Step(NamedTuple):
+class Layout(NamedTuple):
     """A reply, as its sample has it.
 
     Attributes:
@@ -77,13 +77,13 @@ class _Past(NamedTuple):
     reply: _Shapes = ()
 
 
-class StepFinder:
+class LayoutFinder:
     def __init__(self, renderer: Renderer, traits: TemplateTraits, shaper: Shaper, controls: set[str]) -> None:
         self._renderer, self._traits, self._shaper = renderer, traits, shaper
         self._control = re.compile(any_of(controls))
         self._next = functools.lru_cache(maxsize=1 << 14)(self._find_next)
 
-    def steps(self, shapes: _Shapes, has_tools: bool) -> dict[int, Step]:
+    def layouts(self, shapes: _Shapes, has_tools: bool) -> dict[int, Layout]:
         """For each reply, by its place."""
         start = next((at for at, shape in enumerate(shapes) if shape.role not in SYSTEM_ROLES), 0)
         past, found = _Past(has_tools, shapes[:start]), {}
@@ -93,7 +93,7 @@ class StepFinder:
                 start = at + 1
         return found
 
-    def _find_next(self, past: _Past, shapes: _Shapes) -> tuple[Step, _Past]:
+    def _find_next(self, past: _Past, shapes: _Shapes) -> tuple[Layout, _Past]:
         """`shapes` are the messages since the last reply, and the new one."""
         earlier = [*past.question, *past.first_call, Shape("assistant", (None,))] if past.first_call else []
         before = [
@@ -103,7 +103,7 @@ class StepFinder:
             *(shape for step in past.steps for shape in step),
             *past.reply,
         ]
-        step = self._step(
+        layout = self._layout(
             self._shaper.filled([*before, *shapes]), TOOLS * past.has_tools, len(before) * len(past.reply)
         )
         kinds = {_kind(own[0]): own for own in past.steps}
@@ -113,18 +113,18 @@ class StepFinder:
             if reply.calls and results and not past.first_call:
                 past = past._replace(first_call=(Shape("assistant", ("",), None, reply.calls[:1]), *results))
         if questions := [shape for shape in shapes if shape.role == "user"]:
-            return step, past._replace(question=(questions[-1],), steps=(), reply=shapes[-1:])
-        return step, past._replace(steps=tuple(kinds[kind] for kind in sorted(kinds) if any(kind)), reply=shapes[-1:])
+            return layout, past._replace(question=(questions[-1],), steps=(), reply=shapes[-1:])
+        return layout, past._replace(steps=tuple(kinds[kind] for kind in sorted(kinds) if any(kind)), reply=shapes[-1:])
 
-    def _step(self, filled: list[Filled], tools: Sequence[Any], earlier: int) -> Step:
+    def _layout(self, filled: list[Filled], tools: Sequence[Any], earlier: int) -> Layout:
         """The first `earlier` messages end in the reply before."""
         if self._traits.call_stops is None and any(own.calls for own in filled):
-            return Step(fault=NO_CALLS)
+            return Layout(fault=NO_CALLS)
         try:
             text, stop, end = self._sample(filled, tools)
             before, prompt = self._prompt(filled, tools, text)
         except RefusedError:
-            return Step(problem=REFUSED)
+            return Layout(problem=REFUSED)
         notes, fault = _left_out(filled, tools, text)
         start = self._traits.after_prompt(prompt, text, before)
         header = _THINK_TAG.split(text[before:start], maxsplit=1)[0]
@@ -135,11 +135,11 @@ class StepFinder:
         words = sorted((at for at in places if places[at] >= 0), key=places.__getitem__, reverse=True)
         is_hidden = any(word in text[:start] for word in filled[-1].words)  # in what we took for the prompt
         if fault or before < 0 or end <= start or is_hidden:
-            return Step(fault=fault, problem=REWRITTEN)
+            return Layout(fault=fault, problem=REWRITTEN)
         ending = Landmark(stop, text.count(stop, end) + 1)
         if not header:
-            return Step(ending, notes=notes)
-        return Step(
+            return Layout(ending, notes=notes)
+        return Layout(
             ending,
             Landmark(header, text.count(header, place, places[words[-1]] if words and not controls else end)),
             not controls,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from turnloom._core.roles import SYSTEM_ROLES
 from turnloom.processing.chat.sizes import Sizes
-from turnloom.processing.chat.talks import Talk, Window
+from turnloom.processing.chat.talks import Excerpt, Talk
 
 _RECENT = 0.25  # of a row, for the steps before its first reply. They get more if the replies leave room.
 _OPENING = 0.5  # of a row, at most, for the conversation's first exchange
@@ -17,13 +17,13 @@ _LOOSE = 1.5  # how far an estimate may be too high
 
 
 class Planner:
-    """Works on places in one window's turns."""
+    """Works on places in one excerpt's turns."""
 
-    def __init__(self, talk: Talk, window: Window, sizes: Sizes, max_length: int) -> None:
-        self._talk, self._window, self._sizes, self._max_length = talk, window, sizes.before, max_length
+    def __init__(self, talk: Talk, excerpt: Excerpt, sizes: Sizes, max_length: int) -> None:
+        self._talk, self._excerpt, self._sizes, self._max_length = talk, excerpt, sizes.before, max_length
         self._hidden = [0, *itertools.accumulate(sizes.hidden)]
-        self._places = {turn: at for at, turn in enumerate(window.turns)}
-        self._roles = roles = [talk.turns[turn]["role"] for turn in window.turns]
+        self._places = {turn: at for at, turn in enumerate(excerpt.turns)}
+        self._roles = roles = [talk.turns[turn]["role"] for turn in excerpt.turns]
         self._systems = [at for at, role in enumerate(roles) if role in SYSTEM_ROLES]
         self._leading = [at for number, at in enumerate(self._systems) if at == number]
         # A row goes on from a question, or from a step of an agent, which brings the request that it serves.
@@ -37,7 +37,7 @@ class Planner:
         self._starts = list(self._requests)
         self._opening = self._first_exchange()
 
-    def windows(self, chain: Sequence[int]) -> Iterator[tuple[Window, bool]]:
+    def excerpts(self, chain: Sequence[int]) -> Iterator[tuple[Excerpt, bool]]:
         """Rows for replies that may share one, each with whether it is so far too long that it need not be tried."""
         targets = [self._places[turn] for turn in chain]
         self._first, done = targets[0], 0
@@ -50,10 +50,10 @@ class Planner:
             if not self._talk.contexts:
                 start, extra = self._widened(start, end, extra, self._max_length)
             turns = [
-                self._window.turns[at] for at in [*sorted(at for at in extra if at < start), *range(start, end + 1)]
+                self._excerpt.turns[at] for at in [*sorted(at for at in extra if at < start), *range(start, end + 1)]
             ]
             is_hopeless = self._size(start, end, extra) > _LOOSE * self._max_length + 100
-            yield Window(turns, chain[done:stop], self._window.dropped), is_hopeless
+            yield Excerpt(turns, chain[done:stop], self._excerpt.dropped), is_hopeless
             done = stop
 
     def _context(self, target: int) -> tuple[int, set[int]]:
@@ -63,7 +63,7 @@ class Planner:
         extra = self._brought(start)
         if self._talk.contexts:
             for at in [
-                self._places.get(turn, start) for turn in reversed(self._talk.contexts[self._window.turns[target]])
+                self._places.get(turn, start) for turn in reversed(self._talk.contexts[self._excerpt.turns[target]])
             ]:
                 extra |= {at} if self._size(start, target, extra | {at}) <= self._max_length else set()
             return start, extra
@@ -95,11 +95,11 @@ class Planner:
         if self._talk.people or not self._starts:
             return []
         first = self._starts[0]
-        if any(turn["role"] == "user" for turn in self._talk.turns[: self._window.turns[first]]):
-            return []  # this window has lost it already
+        if any(turn["role"] == "user" for turn in self._talk.turns[: self._excerpt.turns[first]]):
+            return []  # this excerpt has lost it already
         reply = next((at for at in range(first, len(self._roles)) if self._roles[at] != "user"), first)
         end = next((at for at in self._starts if at > reply and self._roles[at] == "user"), 0)
-        answer = self._talk.turns[self._window.turns[end - 1]]
+        answer = self._talk.turns[self._excerpt.turns[end - 1]]
         is_answer = end > 0 and answer["role"] == "assistant" and not answer.get("tool_calls")
         return [*range(first, reply), *[end - 1] * is_answer] if end else []
 
