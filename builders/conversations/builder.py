@@ -89,7 +89,7 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     def _rows(self, reader: Reader, record: Any) -> list[Example]:
         conversation = conversation_of(record)
         pass_over(reader, conversation.unread)
-        shared: Example = {"label": conversation.label, "tools": stored(conversation.tools) or None, "rejected": None}
+        shared: Example = {"label": conversation.label, "tools": conversation.tools or None, "rejected": None}
         shared["chat_template_kwargs"] = stored([conversation.options])[0] if conversation.options else None
         rows = []
         for answer in conversation.answers or [[]]:

@@ -1,8 +1,10 @@
 """Where a record, in any of the layouts, has its turns and its answer."""
 
+import functools
+import json
 from typing import Any, NamedTuple
 
-from turnloom._core.roles import CONTINUES, MEDIA, SYSTEM_ROLES, parsed
+from turnloom._core.roles import CONTINUES, MEDIA, SYSTEM_ROLES, json_text, parsed
 from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.values import as_flag, as_list, as_objects, as_text, field, listed, plain_name, shown
@@ -10,6 +12,7 @@ from turnloom.builders.conversations.providers import text_of, tools_of
 from turnloom.builders.conversations.transcripts import turns_in_text
 from turnloom.builders.conversations.turns import Item, exchange, items_of
 from turnloom.errors import RecordError
+from turnloom.processing.conversations.examples import stored
 from turnloom.processing.conversations.role_names import is_role, model_role
 
 WANTED = "messages, conversations, chosen, or a question and an answer"
@@ -25,7 +28,7 @@ class Conversation(NamedTuple):
     items: list[Item]
     answers: list[list[Item]]
     rejected: list[Item]
-    tools: list[Any]
+    tools: list[str]  # as they are stored
     options: dict[str, Any]  # for the chat template
     label: int
     unread: list[str]
@@ -35,7 +38,9 @@ class Conversation(NamedTuple):
 def conversation_of(record: Any) -> Conversation:
     if type(record) is dict and _USUAL_KEYS.issuperset(record) and _are_objects(record.get("messages")):
         # Nothing below could apply, and looking for it takes a third of the time of reading.
-        return Conversation(items_of(record["messages"]), [], [], tools_of(record.get("tools")), {}, 1, [], False)
+        return Conversation(
+            items_of(record["messages"]), [], [], _stored_tools(json_text(record.get("tools"))), {}, 1, [], False
+        )
     fields = _unwrapped({"messages": record} if isinstance(record, list) else record)
     if any(fields.get(key) for key in ("images", "image", "audios", "audio", "videos", "video")):
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
@@ -64,7 +69,7 @@ def conversation_of(record: Any) -> Conversation:
     label = _label(fields)
     if label is not None and not answers and model_role(items[-1]["role"]) != "user":  # it judges the last reply alone
         items, answers = items[:-1], [items[-1:]]
-    tools = tools_of(fields.take("tools", "functions"))
+    tools = _stored_tools(json_text(fields.take("tools", "functions")))
     if not isinstance(options := parsed(fields.take("chattemplatekwargs")) or {}, dict):
         raise RecordError("wrong type", f"chat_template_kwargs must be an object, not {shown(options)}")
     for key, value in fields.left.items():
@@ -73,6 +78,12 @@ def conversation_of(record: Any) -> Conversation:
             raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
     label = 1 if label is None else label
     return Conversation(items, answers, rejected, tools, options, label, list(fields.left), is_story)
+
+
+@functools.lru_cache(maxsize=256)
+def _stored_tools(given: str) -> list[str]:
+    """Many conversations have the same."""
+    return stored(tools_of(json.loads(given)))
 
 
 def is_conversation(record: dict[str, Any]) -> bool:

@@ -11,11 +11,10 @@ from turnloom.builders._readers.values import as_text, plain_name, shown
 from turnloom.builders.conversations.providers import plain_items
 from turnloom.errors import RecordError
 from turnloom.processing.conversations.replies import USUAL_KEYS, plain_messages
-from turnloom.processing.conversations.role_names import plain_speaker, roles_of
+from turnloom.processing.conversations.role_names import USUAL_ROLES, plain_speaker, roles_of
 
 Item = dict[str, Any]  # a turn with `role`, which may be any speaker, and `content`
 
-_USUAL_ROLES = ("user", "assistant", "system", "tool")
 _CALLS = ("functioncall", "toolcall")
 _NAME = re.compile(r"[^\s.,!?。？！]{1,30}( [^\s.,!?]{1,30}){0,2}")
 
@@ -23,7 +22,7 @@ _NAME = re.compile(r"[^\s.,!?。？！]{1,30}( [^\s.,!?]{1,30}){0,2}")
 def items_of(turns: Sequence[Any], speakers: Sequence[Any] | None = None) -> list[Item]:
     """With no speakers, two people take turns."""
     if speakers is None and all(map(_is_usual, turns)):
-        return [{"role": turn["role"]} | turn for turn in turns]
+        return list(turns)
     turns = [parsed(turn) if isinstance(turn, str) and turn.startswith('{"role"') else turn for turn in turns]
     if speakers is not None:
         if len(speakers) != len(turns):
@@ -40,9 +39,11 @@ def items_of(turns: Sequence[Any], speakers: Sequence[Any] | None = None) -> lis
 
 def _is_usual(turn: Any) -> bool:
     """Whether it is an item as it stands."""
-    if type(turn) is not dict or type(turn.get("content")) is not str or turn.get("role") not in _USUAL_ROLES:
+    if type(turn) is not dict or type(turn.get("content")) is not str or str(turn.get("role")) not in USUAL_ROLES:
         return False
-    return len(turn) == 2 or (USUAL_KEYS.issuperset(turn) and all(turn[key] for key in turn if key != "content"))
+    return len(turn) == 2 or (
+        USUAL_KEYS.issuperset(turn) and None not in turn.values() and bool(turn.get("tool_calls", True))
+    )
 
 
 def is_name(value: Any) -> bool:

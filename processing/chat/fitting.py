@@ -9,14 +9,14 @@ import numpy as np
 
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.ragged import Ragged
-from turnloom._core.roles import Message
+from turnloom.processing.chat.adapting import adapted, opened, shown_to
 from turnloom.processing.chat.excerpts import Planner
 from turnloom.processing.chat.layouts import REFUSED
 from turnloom.processing.chat.rendering import RefusedError
 from turnloom.processing.chat.shapes import Shaped
 from turnloom.processing.chat.sizes import Sizes, extrapolated, measured, words_of
-from turnloom.processing.chat.talks import Excerpt, Shown, Talk, shown_of, up_to, whole, with_system_in_question
-from turnloom.processing.chat.template import ChatTemplate, Draft, LeftOutError, Templates
+from turnloom.processing.chat.talks import Excerpt, Shown, Talk, up_to, whole
+from turnloom.processing.chat.template import Draft, LeftOutError, Templates
 from turnloom.processing.chat.tokens import ChatTokens, Tokens
 
 TOO_LONG = skipped("too long even with one turn of context")
@@ -175,41 +175,6 @@ class Fitter:
                 yield number, shorter._replace(dropped=excerpt.dropped + 1)
             else:
                 self._lost[number, TOO_LONG] += 1
-
-
-def adapted(talk: Talk, template: ChatTemplate) -> Talk:
-    """A developer's message is the system message, where the template has no such role."""
-    if template.traits.knows_developer or "developer" not in [turn["role"] for turn in talk.turns]:
-        return talk
-    turns: list[Message] = [turn | {"role": "system"} if turn["role"] == "developer" else turn for turn in talk.turns]
-    joined = next((at for at, turn in enumerate(turns) if turn["role"] != "system"), len(turns)) - 1
-    if joined > 0:
-        turns[: joined + 1] = [
-            turns[0] | {"content": "\n\n".join(own.get("content", "") for own in turns[: joined + 1])}
-        ]
-    return talk._replace(turns=turns, targets={at - max(joined, 0): own for at, own in talk.targets.items()})
-
-
-def opened(talk: Talk, excerpt: Excerpt, template: ChatTemplate) -> Excerpt:
-    """Less the replies before the first question, if the template wants none there."""
-    if template.traits.takes_assistant_first:
-        return excerpt
-    first = next(
-        (at for at, turn in enumerate(excerpt.turns) if talk.turns[turn]["role"] == "user"), len(excerpt.turns)
-    )
-    early = {turn for turn in excerpt.turns[:first] if talk.turns[turn]["role"] not in ("system", "developer")}
-    if not early:
-        return excerpt
-    turns, targets = ([turn for turn in own if turn not in early] for own in (excerpt.turns, excerpt.targets))
-    return excerpt._replace(turns=turns, targets=targets)
-
-
-def shown_to(template: ChatTemplate, talk: Talk, excerpt: Excerpt) -> tuple[Shown, bool]:
-    """And whether the system message was moved. A user's own is moved only if there is no other way to render it."""
-    shown, traits = shown_of(talk, excerpt), template.traits
-    is_unwanted = not traits.shows_system if talk.people else traits.refuses_system
-    is_moved = is_unwanted and shown.messages[0]["role"] == "system"
-    return with_system_in_question(shown) if is_moved else shown, is_moved
 
 
 def _what_is_cut(talk: Talk, excerpt: Excerpt) -> list[str]:

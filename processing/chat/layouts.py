@@ -178,17 +178,12 @@ class LayoutFinder:
             text, stop, end = self._sample(filled, tools)
         except RefusedError:
             return None
-        # Reasoning that the later sample lacks has left its fillers behind, so only empty blocks count for nothing.
-        if (
-            end
-            and (usual := text.find(self._traits.stop, _last_words(text), end)) >= 0
-            and filled[-1].content
-            and not filled[-1].calls
-        ):
-            stop, end = self._traits.stop, usual + len(self._traits.stop)  # Phi adds an EOS token to its last one
-        whole, start = (
-            _EMPTY.sub("", own) if _THINK_TAG.search(text + context) else own for own in (context, text[:end])
-        )
+        usual = text.find(self._traits.stop, _last_words(text), end)
+        if usual >= 0 and filled[-1].content and not filled[-1].calls:  # Phi adds an EOS token to its last reply
+            stop, end = self._traits.stop, usual + len(self._traits.stop)
+        # Reasoning has fillers, so a think block that this leaves nothing of was empty.
+        has_blocks = _THINK_TAG.search(text + context)
+        whole, start = (_EMPTY.sub("", own) if has_blocks else own for own in (context, text[:end]))
         if not end or not whole.startswith(start):
             return None
         return Landmark(stop, context.count(stop) - text.count(stop, 0, end) + 1)

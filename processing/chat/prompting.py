@@ -11,8 +11,10 @@ from turnloom._core.counts import Counts
 from turnloom._core.roles import CONTINUES, tools_in
 from turnloom._core.tables import RESPONSES
 from turnloom.errors import InputError, RecordError, SettingsError
-from turnloom.processing.chat.fitting import adapted, opened, shown_to
-from turnloom.processing.chat.talks import Excerpt
+from turnloom.processing._shared.labels import IGNORED
+from turnloom.processing.chat.adapting import adapted, opened, shown_to
+from turnloom.processing.chat.fitting import Fitted
+from turnloom.processing.chat.talks import Excerpt, Talk
 from turnloom.processing.chat.template import Draft, Templates
 from turnloom.processing.chat.with_roles import talk_of
 from turnloom.processing.conversations.replies import plain_messages
@@ -60,6 +62,14 @@ def row_before_reply(
         rows = by_response(row)[0]
         row = rows.slice(len(rows) - 1)
     return with_columns(row, index=[0])
+
+
+def ids_before_reply(talk: Talk, fitted: Fitted) -> list[int]:
+    """Of the talk's last row, up to where the loss starts for the last time."""
+    if not fitted.rows or fitted.rows[-1].excerpt.turns[-1] != len(talk.turns) - 1:
+        raise InputError("No row would hold a reply to these turns: the last has no text, or is over max_length.")
+    ids, is_context = fitted.ids.to_lists()[-1], np.array(fitted.labels.to_lists()[-1]) == IGNORED
+    return ids[: np.flatnonzero(is_context[:-1] & ~is_context[1:])[-1] + 1]
 
 
 def _messages(turns: Sequence[Any], speaker: str, reply_to: int | None) -> pa.Table:

@@ -22,6 +22,7 @@ from turnloom.processing.chat.with_roles import NO_QUESTION, NO_REPLY, placehold
 from turnloom.processing.conversations.stretches import has_stretches
 
 FALSE, TO_NOTHING = skipped("false response"), skipped("reply to a message with no text")
+NOT_THE_LAST_SPEAKERS = skipped("a marked response by another than the last speaker")
 EMPTY_LEFT_OUT, OFF_PATH = changed("empty turns left out"), changed("other branches left out")
 
 _Round: TypeAlias = tuple[int, list[str], list[str]]  # its row, turns and passages
@@ -85,11 +86,8 @@ def _talk(
     """The last speaker is the assistant. `marks` flag the replies to learn, or else that is the last turn."""
     if not texts or not texts[-1]:
         return Talk(fault=NO_REPLY)
-    turns, places, wanted = (
-        list[Message](),
-        dict[int, int](),
-        {at for at, mark in enumerate(marks) if mark} if marks else {len(texts) - 1},
-    )
+    wanted = {at for at, mark in enumerate(marks) if mark} if marks else {len(texts) - 1}
+    turns, places = list[Message](), dict[int, int]()
     targets, answered, lost, has_question = {}, {}, list[str](), False
     for at, (text, person) in enumerate(zip(texts, people, strict=True)):
         if not text:
@@ -110,6 +108,8 @@ def _talk(
                 targets[len(turns)] = placeholders(text)
             elif at in wanted:
                 lost.append(problem)
+        elif at in wanted:  # one row cannot have two people for its assistant
+            lost.append(NOT_THE_LAST_SPEAKERS)
         has_question = has_question or not (is_ours or text == NO_TEXT)
         turns.append({"role": "assistant" if is_ours else "user", "content": text})
     if not targets or (lost and len(wanted) == 1):  # the other turns of such a row have had their own

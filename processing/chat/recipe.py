@@ -1,6 +1,5 @@
 """The chat recipe's settings, columns and steps."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,12 +22,12 @@ from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
 from turnloom._core.threads import bound_by_python
-from turnloom.errors import InputError, SettingsError
+from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
-from turnloom.processing.chat.counting import REPLIES, count_columns, not_shown
+from turnloom.processing.chat.counting import count_columns, losses, not_shown
 from turnloom.processing.chat.fitting import Fitted, Fitter
 from turnloom.processing.chat.given import GivenTemplate, as_option_texts, day_of, option_values
-from turnloom.processing.chat.prompting import draft_with_roles, has_roles, row_before_reply
+from turnloom.processing.chat.prompting import draft_with_roles, has_roles, ids_before_reply, row_before_reply
 from turnloom.processing.chat.reading import ReadingOptions, talks_of
 from turnloom.processing.chat.styles import text_columns, text_rows, unfitted
 from turnloom.processing.chat.talks import Talk
@@ -117,33 +116,21 @@ class Chat(TokenizingRecipe):
 
     @bound_by_python()
     def _encoded(self, batch: pa.Table) -> pa.Table:
-        by_row = talks_of(
-            batch, self.input_split.features, self._reading, response_labels(batch, self.input_split) == 0
-        )
-        talks, places = (
-            [talk for own in by_row for talk in own],
-            np.repeat(np.arange(len(batch)), list(map(len, by_row))),
-        )
+        is_false = response_labels(batch, self.input_split) == 0
+        by_row = talks_of(batch, self.input_split.features, self._reading, is_false)
+        talks = [talk for own in by_row for talk in own]
+        places = np.repeat(np.arange(len(batch)), list(map(len, by_row)))
         fitted = unfitted(talks) if self.tokenizer is None else self._fitted(talks)
         if fitted.faults and self.on_error == "stop":
             first = min(fitted.faults)
             raise not_shown(source_of(batch, places[first]), self.tokens.name, *fitted.faults[first])
-        lost = fitted.lost + Counter(
-            (at, own) for at, talk in enumerate(talks) for own in (talk.fault, *talk.lost) if own
-        )
-        lost += Counter((at, reason) for at, (reason, _) in fitted.faults.items())
+        lost = losses(talks, fitted)
         if self.style == "tokens":
             rows, columns = fitted.rows, self._token_columns(fitted, len(lost))
         else:
             rows, columns = text_rows(fitted.rows, talks, self.columns(), len(lost))
-        owners = [row.talk for row in rows]
-        notes = [
-            [*row.notes, *(talks[row.talk].notes if before != row.talk else ())]
-            for before, row in zip([-1, *owners], rows, strict=False)
-        ]
-        columns[REPLIES] = np.array([len(row.shown.replies) for row in rows] + [0] * len(lost), np.int32)
-        columns[SOURCE_ROW] = batch["index"].take(places[[*owners, *(at for at, _ in lost)]])
-        return pa.table(columns | count_columns(notes, lost))
+        columns[SOURCE_ROW] = batch["index"].take(places[[*(row.talk for row in rows), *(at for at, _ in lost)]])
+        return pa.table(columns | count_columns(talks, rows, lost))
 
     def _token_columns(self, fitted: Fitted, empty: int) -> dict[str, Any]:
         """With some `empty` rows at the end."""
@@ -181,13 +168,7 @@ class Chat(TokenizingRecipe):
             return self._chat_tokens.encode([draft]).ids.to_lists()[0]
         row = row_before_reply(turns, speaker, reply_to, RESPONSES in self.uses, options)
         [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
-        fitted = self._fitted([talk])
-        if not fitted.rows or fitted.rows[-1].excerpt.turns[-1] != len(talk.turns) - 1:
-            raise InputError(
-                f"No row would hold a reply to these turns: the last has no text, or is over {self.max_length} tokens."
-            )
-        ids, labels = fitted.ids.to_lists()[-1], np.array(fitted.labels.to_lists()[-1])
-        return ids[: np.flatnonzero(np.diff(labels == IGNORED) & (labels[1:] != IGNORED))[-1] + 1]
+        return ids_before_reply(talk, self._fitted([talk]))
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         if self.style != "tokens":
@@ -255,8 +236,8 @@ class Chat(TokenizingRecipe):
 
     def idle_settings(self) -> dict[str, str]:
         idle = super().idle_settings()
-        if self.style == "messages":
-            idle["train_on"] = "--style messages has no labels, which --style prompt-completion carries to TRL"
+        if self.style == "messages" and self.columns()[0].dtype == "messages":
+            idle["train_on"] = "plain messages have no labels, which --style prompt-completion carries to TRL"
         if self.style != "tokens":
             idle |= dict.fromkeys(["chat_template", "template_option"], "TRL applies its own, and this only counts")
         if self.tokenizer is None:

@@ -66,11 +66,11 @@ class Shaper:
 
     def shaped(self, given: Message) -> Shaped:
         content, shape = given.get("content"), self._plain.get(given["role"])
-        has_marks = bool(content and self._has_marks(content))
+        has_marks = self._has_marks(content) if content else False
         if shape and len(given) == 2 and content and not has_marks and (words := content.strip()):
             return Shaped(given, shape, (words,), False)
         message = self._adapted(given)
-        if has_marks := has_marks or self._has_marks("\n".join(_other_texts(message))):
+        if has_marks := has_marks or self._has_marks(_other_texts(message)):
             whole, message = message, self.broken(message)
         reasoning, calls = message.get("reasoning_content"), message.get("tool_calls", ())
         said: list[str] = []
@@ -171,15 +171,17 @@ class Shaper:
         return f'"{text}"' in self._source or f"'{text}'" in self._source
 
 
-def _other_texts(message: Message) -> Iterator[str]:
+def _other_texts(message: Message) -> str:
     """All that it holds beside its role and content."""
+    texts = ""
     for key, value in message.items():
         if key == "tool_calls":
             for call in value:
                 function = function_of(call)
-                yield from map(str, function.values() if function is call else [call.get("id"), *function.values()])
+                texts += f"{call.get('id')}\n{function['name']}\n{function['arguments']}\n"
         elif key != "content" and key != "role":
-            yield str(value)
+            texts += f"{value}\n"
+    return texts
 
 
 def _spelled(outline: Outline, fillers: Iterator[str], used: list[str]) -> str:

@@ -10,16 +10,18 @@ _QUOTED = 300  # characters
 
 
 class Talk(NamedTuple):
-    """Attributes:
-    turns: The user's own messages. Among `people`, each is a role and a text.
-    targets: The turns that are replies to learn, each with the characters of its text that carry no loss.
-    people: Each turn's speaker, where the conversation has no roles.
-    answered: For a reply, the turn that it answers.
-    contexts: In a stretch of a chat, for each target the turns that its row must have.
-    system: The parts of the system message, but for `knowledge`.
-    options: The template's variables for this conversation, as JSON.
-    fault: The name of the count under which it is skipped, or "".
-    lost: Those of its other replies that are skipped.
+    """A conversation with the replies to learn.
+
+    Attributes:
+        turns: The user's own messages. Among `people`, each is a role and a text.
+        targets: The turns that are replies to learn, each with the characters of its text that carry no loss.
+        people: Each turn's speaker, where the conversation has no roles.
+        answered: For a reply, the turn that it answers.
+        contexts: In a stretch of a chat, for each target the turns that its row must have.
+        system: The parts of the system message, but for `knowledge`.
+        options: The template's variables for this conversation, as JSON.
+        fault: The name of the count under which it is skipped, or "".
+        lost: Those of its other replies that are skipped.
     """
 
     turns: Sequence[Message] = ()
@@ -48,10 +50,12 @@ class Excerpt(NamedTuple):
 
 
 class Shown(NamedTuple):
-    """Attributes:
-    replies: The messages that carry the loss, each with its characters that do not.
-    targets: For each of those, the turns that it holds.
-    left: The excerpt's earlier targets, whose own samples would have other messages.
+    """The messages of an excerpt.
+
+    Attributes:
+        replies: The messages that carry the loss, each with its characters that do not.
+        targets: For each of those, the turns that it holds.
+        left: The excerpt's earlier targets, whose own samples would have other messages.
     """
 
     messages: list[Message]
@@ -80,7 +84,7 @@ def shown_of(talk: Talk, excerpt: Excerpt) -> Shown:
         return _among_people(talk, excerpt, messages)
     wanted = set(excerpt.targets)
     targets = {at: [turn] for at, turn in enumerate(excerpt.turns, len(messages)) if turn in wanted}
-    messages += [talk.turns[turn] for turn in excerpt.turns]
+    messages += map(talk.turns.__getitem__, excerpt.turns)
     return Shown(messages, {at: talk.targets[turn] for at, (turn,) in targets.items()}, targets)
 
 
@@ -134,14 +138,3 @@ def _among_people(talk: Talk, excerpt: Excerpt, messages: list[Message]) -> Show
             masks[at] += [(start + first, start + last) for first, last in talk.targets[turn]]
             targets.setdefault(at, []).append(turn)
     return Shown(messages, dict(masks), targets, left)
-
-
-def with_system_in_question(shown: Shown) -> Shown:
-    system, first, *others = shown.messages
-    if first["role"] != "user":
-        return shown._replace(messages=[system | {"role": "user"}, first, *others])
-    joined = first | {"content": f"{system.get('content', '')}\n{first.get('content', '')}"}
-    replies, targets = shown.replies.items(), shown.targets.items()
-    return Shown(
-        [joined, *others], {at - 1: own for at, own in replies}, {at - 1: own for at, own in targets}, shown.left
-    )

@@ -69,15 +69,15 @@ class ChatTemplate:
         """
         if is_broken := bool(tools) and self._shaper.has_controls(tools):
             tools = self._shaper.broken(tools)
-        text = self._renderer.text([own.message for own in shaped], tools)
-        layouts = self._finder.layouts(tuple([own.shape for own in shaped]), bool(tools))
+        messages, shapes, _, are_broken = zip(*shaped, strict=True)
+        text, layouts = self._renderer.text(list(messages), tools), self._finder.layouts(shapes, bool(tools))
         for at, layout in layouts.items():
             if layout.fault or (layout.problem and at in replies):
                 raise LeftOutError(layout.fault or layout.problem)
         text += layouts[len(shaped) - 1].stop.text * self.traits.lacks_stop
         found = self._spans(shaped, layouts, text, min(replies))
         if not found:  # the last reply is its own sample, which starts where it parts from its prompt
-            prompt = self._renderer.text([own.message for own in shaped[:-1]], tools, prompt=True)
+            prompt = self._renderer.text(list(messages[:-1]), tools, prompt=True)
             start = bisect.bisect(range(len(prompt)), False, key=lambda at: not text.startswith(prompt[: at + 1]))
             end = _after(text, layouts[len(shaped) - 1].stop, len(text))
             if start >= end or any(own.words[-1] in prompt[start:] for own in shaped[-2:-1] if own.words):
@@ -85,7 +85,7 @@ class ChatTemplate:
             found = {len(shaped) - 1: (start, end)}
         labelled = [at for at in replies if at in found]
         draft = Draft(text, [found[at] for at in labelled])
-        if is_broken or any(own.is_broken for own in shaped):
+        if is_broken or True in are_broken:
             draft = _unbroken(draft)
         if any(replies.values()):
             pairs = zip(labelled, draft.spans, strict=True)

@@ -28,6 +28,7 @@ class TemplateTraits:
     Attributes:
         last_stop, stop: The token that ends the last reply, and one that is followed by a question.
         call_stops: Those that end a message with tool calls. None if the template has no tool calls.
+        prompts_greeting: It renders a reply that comes before any question as the last turn, and not only in history.
         prints_json: It writes a call's arguments the same, whether they come as an object or as JSON.
         header: What stands for the generation prompt, in a template that has none.
         lacks_stop: The template ends no reply. The model stops by starting the next turn, so its first token is added.
@@ -43,6 +44,9 @@ class TemplateTraits:
         self.refuses_system, self.shows_system = not with_system, "Rules3" in with_system
         self.takes_assistant_first = "Greeting3" in self._text([greeting, _USER, _REPLY])
         self.knows_developer = bool(re.search("[\"']developer[\"']", renderer.source))
+        self.prompts_greeting = all(
+            "Greeting3" in self._text([*own, greeting]) for own in ([], [system] * self.shows_system)
+        )
         self.takes_objects = "Oslo8" in self._text(_calling({"place": "Oslo8"})[:2], TOOLS)
         self.takes_json = _ARGUMENTS in self._text(_calling(_ARGUMENTS)[:2], TOOLS)
         as_object, as_json = (self._text(_calling(own), TOOLS) for own in (_AWKWARD, json_text(_AWKWARD)))

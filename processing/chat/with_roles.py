@@ -1,5 +1,6 @@
 """Rows with `messages`, or with TRL's `prompt` and `completion`, as talks."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,11 @@ def talks_with_roles(batch: pa.Table, names: list[str], only_last: bool, systems
             if not isinstance(options := parsed(options) or {}, dict):
                 raise RecordError("wrong type", f"{OPTIONS} must be an object")
             talk = talk_of(messages, systems[row], only_last, is_cleaned)
-            yield talk._replace(tools=tools_in(tools) if tools else (), options=json.dumps(options) if options else "")
+            yield (
+                talk._replace(tools=tools_in(tools), options=json.dumps(options) if options else "")
+                if tools or options
+                else talk
+            )
         except RecordError as error:
             refuse(batch, np.array([] if error.reason == MEDIA else [row]), str(error))
             yield Talk(fault=HAS_MEDIA)
@@ -73,7 +78,7 @@ def talk_of(messages: list[Message], system: Sequence[str], only_last: bool = Fa
         else:
             if message.get("weight") != 0 and (message.get("tool_calls") or has_words(message.get("content", ""))):
                 targets[len(turns)] = placeholders(message.get("content", ""), is_cleaned)
-            turns.append(_unmarked(message) if len(message) > 2 else message)
+            turns.append(_unmarked(message) if "weight" in message or CONTINUES in message else message)
     if not targets or first_question > max(targets):
         return Talk(turns, system=system, fault=NO_QUESTION if targets else NO_REPLY)
     targets = dict([targets.popitem()]) if only_last else targets
@@ -126,6 +131,7 @@ def _decoded(batch: pa.Table, name: str) -> list[Any]:
     column, kind = one_chunk(batch[name]), batch[name].type
     if kind == pa.list_(pa.json_()) and not column.flatten().null_count:  # one call for each row is quicker
         texts = pc.binary_join(column.cast(pa.list_(pa.string())), ",").to_pylist()
-        return [None if text is None else json.loads(f"[{text}]") for text in texts]
+        parse = functools.cache(json.loads) if name == "tools" else json.loads  # of which many rows have the same
+        return [None if text is None else parse(f"[{text}]") for text in texts]
     values = column.to_pylist()
     return without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]

@@ -1,13 +1,15 @@
 """The rows of one conversation, whichever file or table it came from."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from json.encoder import encode_basestring as quoted
 from typing import Any, TypeAlias
 
 import xxhash
 
 from turnloom._core.json_columns import safely_spelled
-from turnloom._core.roles import Message, by_speaker, json_text, turns_in
+from turnloom._core.roles import Message, by_speaker, is_two_texts, json_text, turns_in
 
 Turn: TypeAlias = tuple[str, str]  # a speaker and a text
 
@@ -38,17 +40,19 @@ def reply_rows(
 
 def turn_columns(turns: Sequence[Turn], is_linked: bool = True) -> dict[str, Any]:
     """Among three people, nothing says who is spoken to."""
+    names, texts = zip(*turns, strict=True) if turns else ((), ())
+    return {"utterances": list(texts), **_cast(names, is_linked)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _cast(names: tuple[str, ...], is_linked: bool) -> dict[str, tuple[int, ...]]:
     people: dict[str, int] = {}
-    speakers = [people.setdefault(speaker, len(people) + 1) for speaker, _ in turns]
-    reply_to = [-1] * len(turns)
-    for at in range(1, len(turns) if is_linked else 0):
+    speakers = [people.setdefault(name, len(people) + 1) for name in names]
+    reply_to = [-1] * len(names)
+    for at in range(1, len(names) if is_linked else 0):
         reply_to[at] = at - 1 if speakers[at] != speakers[at - 1] else reply_to[at - 1]
-    return {
-        "utterances": [text for _, text in turns],
-        "speakers": speakers,
-        "addressees": [speakers[parent] if parent >= 0 else -1 for parent in reply_to],
-        "reply_to": reply_to,
-    }
+    addressees = [speakers[parent] if parent >= 0 else -1 for parent in reply_to]
+    return {"speakers": tuple(speakers), "addressees": tuple(addressees), "reply_to": tuple(reply_to)}
 
 
 def thread_of(texts: Sequence[str]) -> int:
@@ -64,8 +68,8 @@ def as_context(messages: Sequence[Message]) -> list[Message]:
 def stored(values: Sequence[Any]) -> list[str]:
     """Only numbers need a safe spelling, and most messages are two texts."""
     return [
-        json_text(own)
-        if type(own) is dict and len(own) == 2 and type(own.get("content")) is type(own.get("role")) is str
+        f'{{"role": {quoted(own["role"])}, "content": {quoted(own["content"])}}}'
+        if is_two_texts(own)
         else safely_spelled(json_text(own))
         for own in values
     ]

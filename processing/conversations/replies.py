@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Container, Iterable
 from typing import Any
 
-from turnloom._core.roles import CONTINUES, Message, without_parts
+from turnloom._core.roles import CONTINUES, Message, is_two_texts, without_parts
 from turnloom.errors import RecordError
 
 LOSS_FLAGS = ("weight", "loss", "lossmask", "lossweight", "train", "training", "trainable", "masked")
@@ -23,11 +23,11 @@ def plain_messages(items: Iterable[Any], joined: Container[int] = ()) -> list[Me
     """
     messages, is_thought = list[Message](), False
     for at, item in enumerate(items):
-        if type(item) is dict and len(item) == 2 and type(item.get("content")) is type(item.get("role")) is str:
-            found, was_thought, is_thought = [item], is_thought, False
-        else:
-            found, was_thought = _pieces(item), is_thought
-            is_thought = item.get("channel") == "analysis" and "tool_calls" not in found[-1]
+        if is_two_texts(item) and not is_thought:
+            messages.append(item)
+            continue
+        found, was_thought = _pieces(item), is_thought
+        is_thought = item.get("channel") == "analysis" and "tool_calls" not in found[-1]
         if (was_thought or at in joined) and messages and messages[-1]["role"] == found[0]["role"] == "assistant":
             found[0] = join_replies(messages.pop(), found[0])
         messages += found

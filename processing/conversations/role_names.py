@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from turnloom._core.roles import SYSTEM_ROLES
 
+USUAL_ROLES = frozenset(["user", "assistant", "system", "tool"])
 # Those of conversations with a model.
 _ROLES = {
     **dict.fromkeys(["user", "human", "prompter"], "user"),
@@ -39,6 +40,8 @@ def says_who_answers(speakers: Collection[str]) -> bool:
 
 def roles_of(speakers: Sequence[str]) -> list[str | None]:
     """In a conversation with a model, each turn's role. Beside the assistant, a single other name is the user."""
+    if USUAL_ROLES.issuperset(speakers):
+        return list(speakers)
     roles = list(map(model_role, speakers))
     others = {plain_speaker(speaker) for speaker, role in zip(speakers, roles, strict=True) if role is None}
     missing = {"user", "assistant"}.difference(roles)
@@ -47,7 +50,7 @@ def roles_of(speakers: Sequence[str]) -> list[str | None]:
 
 def is_with_a_model(speakers: Sequence[str]) -> bool:
     """Otherwise it is a recorded dialogue, in which SYSTEM may be the one who answers."""
-    roles = list(map(model_role, speakers))
+    roles = list(map(model_role, speakers)) if "assistant" not in speakers else ["assistant"]
     if "assistant" in roles or "tool" in roles:
         return True
     opening = next((at for at, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))

@@ -82,7 +82,7 @@ class History:
         sizes = neighbours.runs(rows, ~self._goes_on | after_pause).places + 1
         answers_late = self._goes_on & after_pause & (speakers[rows] != speakers[before])
         self._sizes = np.where(answers_late, np.roll(sizes, 1) + 1, sizes)
-        self._is_own = speakers[rows] == speakers[before]
+        self._speakers, self._is_own = speakers, speakers[rows] == speakers[before]
 
     def sizes(self, responses: Array) -> Array:
         """How many turns lead up to each, itself included."""
@@ -98,12 +98,12 @@ class History:
         Where a stretch ends depends only on what came before, so that a longer export has the same ones.
         """
         responses = contexts.tail(1).values
-        order = np.argsort(self._places[responses], kind="stable")
-        places = self._places[responses][order]
+        order = np.lexsort((self._places[responses], self._speakers[responses]))  # each assistant has their own
+        places, is_another = self._places[responses][order], np.diff(self._speakers[responses][order], prepend=-2) != 0
         sessions, steps = np.cumsum(~self._goes_on)[places], np.diff(places, prepend=0)
         # A turn of their own with no loss, right after a response, would take the place of its stop token.
         runs_on = np.roll(np.append(self._is_own, False)[places + 1], 1) & (steps > 1)
-        opens = (np.diff(sessions, prepend=-1) != 0) | (steps > _WIDEST_GAP * limit) | runs_on
+        opens = (np.diff(sessions, prepend=-1) != 0) | (steps > _WIDEST_GAP * limit) | runs_on | is_another
         # Stretches that part at a pause share no turn, so that a split can put them on different sides.
         longest, start = np.where(self._sizes[places] <= steps, _LONG_ENOUGH, _LONGEST).tolist(), 0
         for at, place in enumerate(places.tolist()):

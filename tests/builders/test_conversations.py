@@ -199,7 +199,7 @@ def test_arrow_reads_plain_lines_as_the_reader_of_records_does(talks, as_ascii):
         row = model_row(messages_of(conversation_of(records[-1]).items))
         wanted.append(row | {"thread": thread_of(row["utterances"]), "label": 1})
     lines = "".join(json.dumps(record, ensure_ascii=as_ascii) + "\n" for record in records)
-    assert pa.table(plain_columns(lines.encode())).to_pylist() == wanted
+    assert pa.table(plain_columns(lines.encode())).to_pylist() == json.loads(json.dumps(wanted))
 
 
 @pytest.mark.parametrize(

@@ -173,3 +173,10 @@ def test_odd_texts_get_the_same_rows_by_either_path(name):
         if "<tool_response>" not in str(plain[at]):  # which is a special token here, and so is spelled out
             ids = tokenizer.apply_chat_template(plain[at])["input_ids"]
             assert quick[at]["input_ids"][: len(ids)] == ids
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "gemma3", "llama3_1", "gptoss"])
+def test_a_greeting_is_labelled_or_counted_and_costs_no_other_reply(name):
+    rows = encoded(tokenizer_for(source_of(name)), [{"messages": [said("assistant", "Hi."), *PLAIN], "tools": None}])
+    lost = "skipped:a reply before any question, which the chat template refuses"
+    assert sum(row["counts:replies"] + row[lost] for row in rows) == 3

@@ -89,7 +89,6 @@ class WordMemo:
 
     def __init__(self, rule: WordRule) -> None:
         self._rule: WordRule = rule
-        self._missed = 0
         self._known = (WordTable(bytes_of(pa.array([], pa.string()))), Ragged.from_lists([]))
 
     def encode(self, texts: pa.Array, encode_each: Callable[[pa.Array], Ragged]) -> Ragged:
@@ -100,10 +99,6 @@ class WordMemo:
             new = texts_of(words.take(unknown)).dictionary_encode()
             places[unknown] = len(ids) + numbers(new.indices)
             ids = Ragged.stack([ids, encode_each(new.dictionary)])
-            # The table is built anew, which is worth it only once enough words have been tokenized without it.
-            self._missed += len(new.dictionary)
-            has_room = len(table.words) < _MEMO_WORDS and len(table.words.values) < 64 * _MEMO_WORDS
-            if has_room and 64 * self._missed >= len(table.words):
-                self._missed = 0
-                self._known = (WordTable(Ragged.stack([table.words, bytes_of(new.dictionary)])), ids)
+            if len(table.words) < _MEMO_WORDS and len(table.words.values) < 64 * _MEMO_WORDS:
+                self._known = (table.extended(bytes_of(new.dictionary)), ids)
         return ids.take(places).merge(by_text)

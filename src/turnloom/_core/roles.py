@@ -64,6 +64,11 @@ def without_parts(given: Any) -> Message:
     return message
 
 
+def is_two_texts(value: Any) -> bool:
+    """Whether it is a message of a role and a text alone."""
+    return type(value) is dict and len(value) == 2 and type(value.get("content")) is type(value.get("role")) is str
+
+
 def is_only_text(message: Message) -> bool:
     """Whether it has a role and a text, and nothing else that a template would show."""
     return len(message) - ("weight" in message) == 2

@@ -1,5 +1,7 @@
 """Looking words up where they stand in a text. Arrow would first copy them, and build its table anew for each batch."""
 
+import copy
+
 import numpy as np
 
 from turnloom._core.kernel import kernel
@@ -15,16 +17,27 @@ class WordTable:
     def __init__(self, words: Ragged) -> None:
         self.words = Ragged(read_only(words.values), words.offsets)
         self._slots = np.zeros((2 << len(words).bit_length(), 2), np.uint64)  # a key, and its word's number plus 1
-        self._look(self.words.values, words.offsets[:-1], words.offsets[1:], adding=True)
+        self._look(self.words.values, words.offsets[:-1], words.offsets[1:], first=0)
+
+    def extended(self, more: Ragged) -> "WordTable":
+        """A new table, so that other threads can go on with this one."""
+        words = Ragged.stack([self.words, more])
+        if 2 * len(words) > len(self._slots):
+            return WordTable(words)
+        table, first = copy.copy(self), len(self.words)
+        table.words, table._slots = Ragged(read_only(words.values), words.offsets), self._slots.copy()
+        table._look(table.words.values, words.offsets[first:-1], words.offsets[first + 1 :], first)
+        return table
 
     def find(self, text: Array, starts: Array, ends: Array) -> Array:
         """The number of the word in each stretch of these bytes, or -1."""
-        return self._look(read_only(text), starts, ends, adding=False)
+        return self._look(read_only(text), starts, ends, first=-1)
 
-    def _look(self, text: Array, starts: Array, ends: Array, adding: bool) -> Array:
+    def _look(self, text: Array, starts: Array, ends: Array, first: int) -> Array:
+        """With a `first` number of 0 or more, the words are added under that and the next ones."""
         found = np.empty(len(starts), np.int32)
         starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
-        _look_up(text, starts, ends, self.words.values, self.words.offsets, self._slots, adding, found)
+        _look_up(text, starts, ends, self.words.values, self.words.offsets, self._slots, first, found)
         return found
 
 
@@ -42,7 +55,7 @@ def _key(text: Array, start: int, end: int) -> np.uint64:
 
 @kernel
 def _look_up(
-    text: Array, starts: Array, ends: Array, words: Array, offsets: Array, slots: Array, adding: bool, found: Array
+    text: Array, starts: Array, ends: Array, words: Array, offsets: Array, slots: Array, first: int, found: Array
 ) -> None:
     for place in range(len(starts)):
         start, size = starts[place], ends[place] - starts[place]
@@ -58,5 +71,5 @@ def _look_up(
                 break
             slot = (slot + 1) & (len(slots) - 1)
         found[place] = np.int64(slots[slot, 1]) - 1
-        if adding:
-            slots[slot, 0], slots[slot, 1] = key, place + 1
+        if first >= 0:
+            slots[slot, 0], slots[slot, 1] = key, first + place + 1

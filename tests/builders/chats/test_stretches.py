@@ -258,3 +258,10 @@ def test_a_responses_row_is_numbered_by_itself(tmp_path):
         "is_response": [False, False, True],
     }
     assert last.items() >= wanted.items()
+
+
+def test_each_of_two_assistants_has_stretches_of_their_own(model, tmp_path):
+    rows = [{"speaker": ["Ann", KIM][at % 2], "text": f"m{at}"} for at in range(6)]
+    path = write(tmp_path / "a.csv", as_csv(rows))
+    talks = turnloom.load_dataset("messages", data_files=path, split="train", assistant=[KIM, "Ann"])
+    assert (len(talks), [label for _, label in replies(model, talks)]) == (2, ["m2", "m4", "m1", "m3", "m5"])
