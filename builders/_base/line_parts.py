@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias, cast
+from typing import ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,8 @@ class LinesCorpus(Corpus):
                 return reader.lines(lambda line: {"utterances": line.split("|")})
     """
 
+    _holds_gil: ClassVar[bool] = False  # so that threads would only take turns, and evict each other's caches
+
     def _seam(self, file: File) -> Seam | None:
         """Where the file may be cut, if anywhere. JSON is cut only if it has a record on each line."""
         if (head_of(file, self.config.encoding) or "").lstrip().startswith(("{", "[{", "[\n", "[\r")):
@@ -87,7 +89,8 @@ class LinesCorpus(Corpus):
 
     def _file_tables(self, file: File, seam: Seam, group: FileGroup) -> Iterator[tuple[pa.Table, bool]]:
         rows = 0
-        for tables in read_in_parts(self._part_tables, group, file, seam, self._workers):
+        workers = self._workers._replace(threads=1) if self._holds_gil else self._workers
+        for tables in read_in_parts(self._part_tables, group, file, seam, workers):
             before = rows
             for number, table in enumerate(tables):
                 places = np.arange(rows, rows := rows + len(table))

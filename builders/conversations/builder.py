@@ -12,7 +12,6 @@ from turnloom._core.json_columns import stored_schema
 from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, turns_in, without_parts
 from turnloom._core.tables import OBJECTS
-from turnloom._core.threads import bound_by_python
 from turnloom._io.files import File
 from turnloom._io.parts import Part
 from turnloom.builders._base.corpus import Example
@@ -20,7 +19,7 @@ from turnloom.builders._base.dialogue_corpus import NO_REPLY, REPLIES, DialogueC
 from turnloom.builders._base.line_parts import LinesCorpus, Seam, json_seam
 from turnloom.builders._readers.arrow_parts import plain_lines, with_origin
 from turnloom.builders._readers.notes import pass_over
-from turnloom.builders._readers.reader import FileGroup, Reader, unit_of
+from turnloom.builders._readers.reader import Reader, unit_of
 from turnloom.builders._readers.values import as_texts
 from turnloom.builders.conversations.layouts import Conversation, conversation_of
 from turnloom.builders.conversations.plain import plain_columns
@@ -53,6 +52,7 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     }
     suffixes = (".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv", ".xlsx")
     BUILDER_CONFIG_CLASS = _Config
+    _holds_gil = True
     download_hint = "It is any file of conversations."
 
     def read(self, reader: Reader) -> Iterator[Example]:
@@ -61,10 +61,6 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
 
     def _seam(self, file: File) -> Seam | None:
         return json_seam(file, self.config.encoding)
-
-    @bound_by_python()
-    def _part_tables(self, group: FileGroup) -> list[pa.Table]:
-        return super()._part_tables(group)
 
     def _plain_table(self, part: Part, tally: Tally) -> pa.Table | None:
         if not (columns := (lines := plain_lines(part)) and plain_columns(lines)):

@@ -21,7 +21,7 @@ from turnloom._core.ragged import Array, Ragged, used_lengths
 from turnloom._core.recipe import SOURCE_ROW, Resource, Row
 from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
-from turnloom._core.threads import bound_by_python
+from turnloom._core.threads import without_collections
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat.counting import count_columns, losses, not_shown
@@ -53,6 +53,7 @@ class Chat(TokenizingRecipe):
     keyed_by = ("messages", "prompt", "input_ids", "labels")
     default_corpus = "focus"
     window_rows = 256
+    holds_gil = True
 
     tokenizer: Any = tokenizer_option(None)
     max_length: int = option(2048, "Tokens in a row, at most. A longer conversation goes on in another.", minimum=4)
@@ -114,7 +115,7 @@ class Chat(TokenizingRecipe):
         size = max(len(batch) * _BYTES_AT_ONCE // max(batch.nbytes, 1), 1)
         return pa.concat_tables(self._encoded(batch.slice(start, size)) for start in range(0, max(len(batch), 1), size))
 
-    @bound_by_python()
+    @without_collections()
     def _encoded(self, batch: pa.Table) -> pa.Table:
         is_false = response_labels(batch, self.input_split) == 0
         by_row = talks_of(batch, self.input_split.features, self._reading, is_false)

@@ -79,8 +79,10 @@ class ChatTokens:
         return Tokens(merged(ids.values, exact.ids.values), starts, ends, origins)
 
     def _encode_words(self, words: pa.Array) -> Ragged:
-        encodings = self._backend.encode_batch_fast(words.to_pylist(), add_special_tokens=False)
-        return Ragged.from_lists([encoding.ids for encoding in encodings])
+        """As one text, since the threads of a batch would spend more on waking than on so few short words."""
+        found = self._backend.encode(words.to_pylist(), is_pretokenized=True, add_special_tokens=False)
+        sizes = np.bincount(np.array(found.word_ids, np.int64), minlength=len(words))
+        return Ragged.from_lengths(np.array(found.ids, np.int32), sizes)
 
     def _by_offsets(self, drafts: Sequence[Draft], origins: Array) -> Tokens:
         rows, places = [], [np.zeros((0, 2), np.int64)]

@@ -76,6 +76,7 @@ class Recipe:
         unit_column: An encoded column whose runs of equal values a shuffle keeps together.
         unit_output: The output column that holds the same, if it has another name.
         window_rows: Source rows for each call of `encode`, and in each chunk of an uncached stream.
+        holds_gil: `encode` is mostly Python, so that a split is encoded on one thread, since more would only cost time.
         assumes_reply: It takes each row's last turn for a reply, so that unlinked rows get a warning.
         reads_eou: It wants the `__eou__` marks of Ubuntu V2, which are otherwise taken out.
         default_corpus: What the command reads without `--corpus`.
@@ -99,6 +100,7 @@ class Recipe:
     unit_column: ClassVar[str | None] = None
     unit_output: ClassVar[str | None] = None
     window_rows: ClassVar[int] = 2048
+    holds_gil: ClassVar[bool] = False
     default_corpus: ClassVar[str] = "ubuntu-irc"
 
     seed: int = option(12345, "Fixes every random choice.")

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -13,7 +12,6 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
-_TURNS: dict[int, "threading.RLock"] = {}
 
 
 class Workers(NamedTuple):
@@ -60,17 +58,15 @@ def map_ahead(
 
 
 @contextmanager
-def bound_by_python() -> Iterator[None]:
-    """For work that holds the GIL and many small objects, and then drops them all.
+def without_collections() -> Iterator[None]:
+    """For work that holds many small objects and then drops them all.
 
-    Threads take turns at it, since they would only evict each other's caches. The collector rests, since the objects
-    would outlive its young generations and start full collections, which walk every imported module.
+    They would outlive the collector's young generations, and so start full collections, which walk every module.
     """
-    with _TURNS.setdefault(os.getpid(), threading.RLock()):  # a forked process must not wait for its parent's lock
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_enabled:
-                gc.enable()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -201,7 +201,7 @@ def _mapped(split: SourceSplit, scratch: Path, num_proc: int | None) -> Iterator
     if not len(split.data):
         return
     workers = processes(num_proc, len(split.data))
-    threads = 1 if workers else thread_count(num_proc)
+    threads = 1 if workers or split.recipe.holds_gil else thread_count(num_proc)
     mapped = (
         split.opened()
         .select_columns(split.inputs)
