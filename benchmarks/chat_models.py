@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("--workloads", type=Path, required=True, help="workloads.py, which writes the inputs")
     parser.add_argument("--inputs", type=Path, required=True, help="a folder in which to keep the inputs")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="*", choices=_SIZES, default=list(_SIZES), help="inputs of the first table")
     args = parser.parse_args()
     args.inputs.mkdir(parents=True, exist_ok=True)
 
@@ -85,7 +86,7 @@ def main() -> None:
         scratch = Path(name)
         timed("ours", file("agent", 5), scratch)  # compiles the kernels
         print("| input | stock seconds | turnloom seconds | times as fast | with imports |\n" + "|---" * 5 + "|")
-        for kind, size in _SIZES.items():
+        for kind, size in ((kind, _SIZES[kind]) for kind in args.only):
             runs = [[timed(job, file(kind, size), scratch) for job in ("stock", "ours")] for _ in range(args.repeats)]
             seconds = [spread([pair[side][0] for pair in runs]) for side in (0, 1)]
             ratios = [theirs / own for (theirs, _), (own, _) in runs]

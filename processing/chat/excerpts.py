@@ -4,6 +4,7 @@ Sizes are estimates. A row that is still too long is shared out again.
 """
 
 import bisect
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -43,9 +44,8 @@ class Planner:
         self._first, done = targets[0], 0
         while done < len(targets):
             start, extra = self._context(targets[done])
-            stop = done + 1
-            while stop < len(targets) and self._size(start, targets[stop], extra) <= self._max_length:
-                stop += 1
+            size = functools.partial(self._size, start, extra=extra)
+            stop = bisect.bisect_right(targets, self._max_length, done + 1, key=size)
             end = targets[stop - 1]
             if not self._talk.contexts:
                 start, extra = self._widened(start, end, extra, self._max_length)

@@ -49,7 +49,7 @@ def words_of(turn: Shaped) -> str:
     for call in turn.message.get("tool_calls", ()):
         function = function_of(call)
         text += f" {function['name']} {function['arguments']}"
-    return text + "\n"
+    return " " + text  # so that its words are spelled as most are, whose tokens are known
 
 
 def extrapolated(turns: Sequence[Shaped], first: Sizes, words: Sequence[str], tokens_before: TokensBefore) -> Sizes:

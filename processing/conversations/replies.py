@@ -60,7 +60,7 @@ def _flag_named(key: str) -> str | None:
 
 
 def _pieces(item: Any) -> list[Message]:
-    if not isinstance(item, dict) or (USUAL_KEYS.issuperset(item) and not isinstance(item.get("content"), list)):
+    if not isinstance(item, dict) or (USUAL_KEYS.issuperset(item) and type(item.get("content")) is not list):
         return [without_parts(item)]
     message = {key: value for key, value in item.items() if not _flag_named(key) and key != "train_detail"}
     if item.get("role") != "assistant":

@@ -23,7 +23,10 @@ _SEVERAL = ""  # in place of the speaker, for a name that several people have
 
 
 def _lower(text: str) -> str:
-    return text.replace("İ", "I").lower()  # the one letter whose lower case is longer, and would shift positions
+    """With plain spaces for no-break ones. İ is the one letter whose lower case is longer, and would shift places."""
+    return (
+        text.lower() if text.isascii() else text.replace("İ", "I").replace("\xa0", " ").replace("\u202f", " ").lower()
+    )
 
 
 def _places(word: str, text: str) -> Iterator[int]:

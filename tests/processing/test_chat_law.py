@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import random
 import re
 
@@ -11,7 +10,7 @@ import pytest
 
 from chat_templates import TEXT_NAMES, TOOLS, call, encoded, result, said, source_of, tokenizer_for
 
-SEEDS = int(os.environ.get("TURNLOOM_LAW_SEEDS", "6"))
+SEEDS = 6  # one for each way to have tools and reasoning
 ENDINGS = ["", "", " café ☕", "\n\nNext line.", ' "quoted"', " 日本語"]
 ENDS_THE_LAST_OTHERWISE = r"gptoss.*|olmo3.*"
 MARK = re.compile(r"[MRC]\d+x")

@@ -1,5 +1,6 @@
 import json
 
+import datasets
 import numpy as np
 import pytest
 import torch
@@ -146,3 +147,16 @@ def test_trl_trains_on_packed_rows_from_a_stream_and_from_prepare(tmp_path, capl
     trainer.model.config.use_cache = True
     with pytest.raises(turnloom.SettingsError, match="use_cache"):
         trainer.train()
+
+
+def test_the_manuals_settings_for_trl_lose_no_label(tmp_path):
+    tokenizer = tokenizer_for(source_of("smollm2"))
+    messages = [{"role": "user", "content": "Count."}, {"role": "assistant", "content": "1 " * 800}]
+    rows = turnloom.prepare(datasets.Dataset.from_list([{"messages": messages}]), turnloom.Chat(tokenizer=tokenizer))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **sizes))
+    trainer = trl.SFTTrainer(
+        model, arguments(tmp_path, trl.SFTConfig, max_length=None), train_dataset=rows, processing_class=tokenizer
+    )
+    [batch] = trainer.get_train_dataloader()
+    assert (batch["labels"] >= 0).sum() == 1601

@@ -63,7 +63,7 @@ class SourceSplit:
         is_mapped = isinstance(self.data, datasets.Dataset) and self.data.cache_files
         return pickle.loads(pickle.dumps(self.data.with_format(None))) if is_mapped else self.data
 
-    def content(self, size: int = 8192) -> Iterator[pa.Table]:
+    def content(self, size: int = 1024) -> Iterator[pa.Table]:
         """The rows, less what depends on where their files are."""
         declared = (*self.recipe.needs, *self.recipe.uses, *self.recipe.keep_columns, RESPONSES)
         return batches(self.opened(), [name for name in self.inputs if name in declared], size)

@@ -265,3 +265,9 @@ def test_each_of_two_assistants_has_stretches_of_their_own(model, tmp_path):
     path = write(tmp_path / "a.csv", as_csv(rows))
     talks = turnloom.load_dataset("messages", data_files=path, split="train", assistant=[KIM, "Ann"])
     assert (len(talks), [label for _, label in replies(model, talks)]) == (2, ["m2", "m4", "m1", "m3", "m5"])
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f"])
+def test_a_name_with_a_no_break_space_is_no_target(model, exported, space):
+    talks = exported((1, "Ann Lee", "who drives?"), (2, KIM, f"ask Ann{space}Lee first"))
+    assert [label for _, label in replies(model, talks)] == ["ask ", " first"]
