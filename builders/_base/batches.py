@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from turnloom._core.json_columns import stored_schema
-from turnloom._core.ragged import spans, unnest
+from turnloom._core.ragged import Array, list_column, spans, unnest
 from turnloom.errors import SettingsError
 
 ROWS = 1024
@@ -50,13 +50,16 @@ def _bounded(rows: Iterator[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.T
         yield _table(pieces)
 
 
-def _with_turns(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Add speakers 1 and 2 in turn, each replying to the turn before."""
-    offsets = unnest(table["utterances"])[1]
-    turns = spans(np.zeros(len(table), np.int64), np.diff(offsets))
+def alternating(offsets: Array) -> dict[str, pa.Array]:
+    """The columns of speakers 1 and 2 in turn, each replying to the turn before."""
+    turns = spans(np.zeros(len(offsets) - 1, np.int64), np.diff(offsets))
     values = (1 + turns % 2, np.where(turns > 0, 2 - turns % 2, -1), turns - 1)
-    for name, column in zip(_TURN_COLUMNS, values, strict=True):
-        table = table.append_column(name, pa.ListArray.from_arrays(offsets.astype(np.int32), column.astype(np.int32)))
+    return {name: list_column(own.astype(np.int32), offsets) for name, own in zip(_TURN_COLUMNS, values, strict=True)}
+
+
+def _with_turns(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    for name, column in alternating(unnest(table["utterances"])[1]).items():
+        table = table.append_column(name, column)
     return table.select(schema.names)
 
 

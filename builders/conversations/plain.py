@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.arrow import flags, matches, replaced
-from turnloom._core.ragged import Array, Ragged, bytes_of, has_null, offsets_of, unnest
+from turnloom._core.ragged import Ragged, bytes_of, has_null, list_column, offsets_of, unnest
 from turnloom._core.roles import json_text
+from turnloom.builders._base.batches import alternating
 from turnloom.builders._readers.arrow_parts import json_lines
 from turnloom.processing.conversations.examples import thread_of
 
@@ -28,19 +29,16 @@ def plain_columns(lines: bytes) -> dict[str, Any] | None:
     is_turn = np.ones(len(roles), bool)
     is_turn[offsets[:-1]] = ~flags(pc.equal(roles.take(offsets[:-1]), "system"))
     turns = Ragged(np.flatnonzero(is_turn), offsets_of(is_turn)[offsets])
-    places = turns.places.astype(np.int32)
-    alternate = pa.array(["user", "assistant"]).take(places % 2).equals(roles.filter(is_turn))
+    alternate = pa.array(["user", "assistant"]).take(turns.places % 2).equals(roles.filter(is_turn))
     if not alternate or (turns.lengths % 2).any() or not turns.lengths.all():
         return None
-    utterances = _lists(texts.filter(is_turn), turns.offsets)
+    utterances = list_column(texts.filter(is_turn), turns.offsets)
     spelled = pc.binary_join_element_wise('{"role": "', roles, '", "content": "', _escaped(texts), '"}', "")
     return {
         "utterances": utterances,
-        "speakers": _lists(1 + places % 2, turns.offsets),
-        "addressees": _lists(np.where(places > 0, 2 - places % 2, -1), turns.offsets),
-        "reply_to": _lists(places - 1, turns.offsets),
+        **alternating(turns.offsets),
         "thread": [thread_of([text]) for text in pc.binary_join(utterances, "\0").to_pylist()],
-        "messages": _lists(spelled, offsets),
+        "messages": list_column(spelled, offsets),
         "label": np.ones(len(records), np.int32),
     }
 
@@ -54,7 +52,3 @@ def _escaped(texts: pa.Array) -> pa.Array:
         return escaped
     has_others = matches(texts, r"[\x00-\x09\x0b-\x1f]")
     return pc.if_else(has_others, replaced(texts, has_others, lambda text: json_text(text)[1:-1]), escaped)
-
-
-def _lists(values: pa.Array | Array, offsets: Array) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)

@@ -15,7 +15,7 @@ from turnloom.processing.chat.fitting import Fitted, Row
 from turnloom.processing.chat.talks import Shown, Talk, shown_of, up_to, whole
 from turnloom.processing.chat.template import Span
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
-from turnloom.processing.conversations.examples import stored
+from turnloom.processing.conversations.examples import as_context, stored
 from turnloom.processing.conversations.stretches import has_stretches
 
 _PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -76,7 +76,7 @@ def weighted(shown: Shown, has_prefills: bool) -> list[Message]:
             prefill, reply = _apart_from_prefill(message, shown.replies[at] if has_prefills else ())
             messages += [*prefill, reply]
         else:
-            messages.append(message | {"weight": 0} if message["role"] == "assistant" else message)
+            messages += as_context([message])
     return messages
 
 

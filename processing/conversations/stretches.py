@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.arrow import pair_codes
-from turnloom._core.ragged import Array, Ragged, is_list, is_text, numbers, offsets_of, one_chunk, unnest
+from turnloom._core.ragged import Array, Ragged, is_list, is_text, list_column, numbers, offsets_of, one_chunk, unnest
 from turnloom._core.tables import RESPONSES
 
 MOST_RESPONSES = 512  # of a stretch
@@ -37,7 +37,7 @@ def _parted(rows: pa.Table) -> pa.Table:
     for field in rows.drop_columns(RESPONSES).schema:
         column, name = one_chunk(rows[field.name]), field.name
         if is_list(field.type) and np.array_equal(numbers(pc.list_value_length(column).fill_null(0)), sizes):
-            found = pa.ListArray.from_arrays(places.offsets.astype(np.int32), turns.values(rows, name))
+            found = list_column(turns.values(rows, name), places.offsets)
         elif name == "id" and is_text(field.type):
             found = _ids(column, sizes, turns, owners)
         else:
@@ -77,5 +77,5 @@ def _ids(ids: pa.Array, sizes: Array, turns: _Turns, owners: Array) -> pa.Array:
     listed, offsets = unnest(pc.split_pattern(positions, "-"))
     if not np.array_equal(np.diff(offsets), sizes):
         return ids.take(owners)
-    own = pa.ListArray.from_arrays(turns.places.offsets.astype(np.int32), listed.take(turns.taken))
+    own = list_column(listed.take(turns.taken), turns.places.offsets)
     return pc.binary_join_element_wise(chats.take(owners), pc.binary_join(own, "-"), "")

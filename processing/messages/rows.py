@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from turnloom._core.arrow import STRING, codes_of, joined, text_lengths
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
+from turnloom._core.ragged import Array, Ragged, list_column, numbers, one_chunk
 from turnloom._core.roles import NO_TEXT
 from turnloom._core.tables import RESPONSES
 from turnloom.processing.messages.table import has_text
@@ -46,11 +46,11 @@ class RowMaker:
         """`contexts` and `recent` have an entry for each response, and `offsets` say which are of each stretch."""
         lasts = np.repeat(turns.offsets[:-1], np.diff(offsets)) + contexts.tail(1).values
         own = {
-            "turns": _lists(contexts.values, contexts.offsets),
+            "turns": list_column(contexts.values, contexts.offsets),
             "recent": pa.array(recent, pa.int32()),
             **self._of_responses(turns.values[lasts]),
         }
-        responses = _lists(pa.StructArray.from_arrays(list(map(one_chunk, own.values())), list(own)), offsets)
+        responses = list_column(pa.StructArray.from_arrays(list(map(one_chunk, own.values())), list(own)), offsets)
         return self.table(turns, lasts).append_column(RESPONSES, responses)
 
     def _of_responses(self, rows: Array) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class RowMaker:
     def table(self, turns: Ragged, responses: Array | None = None) -> pa.Table:
         """`responses` are places among all the turns. By default they are the last of each row."""
         messages, offsets, lasts = self._messages, turns.offsets.astype(np.int32), turns.values[turns.offsets[1:] - 1]
-        lists = functools.partial(_lists, offsets=offsets)
+        lists = functools.partial(list_column, offsets=offsets)
         positions = pc.binary_join(lists(self._positions.take(turns.values)), pa.scalar("-", STRING))
         own, is_response = self._of_responses(lasts), np.zeros(len(turns.values), bool)
         is_response[offsets[1:] - 1 if responses is None else responses] = True
@@ -89,10 +89,6 @@ class RowMaker:
                 **{name: lists(one_chunk(messages[name]).take(turns.values)) for name in self._kept},
             }
         )
-
-
-def _lists(values: pa.Array | Array, offsets: Array) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
 
 
 @kernel

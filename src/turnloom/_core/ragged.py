@@ -82,6 +82,11 @@ def unnest(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Array]:
     return array.values[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
+def list_column(items: pa.Array | Array, offsets: Array) -> pa.Array:
+    """As `nest`, with the 32-bit offsets that a column of `datasets` has."""
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), items)
+
+
 def nest(items: pa.Array, offsets: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), items)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, function_of, json_text, parsed
+from turnloom.processing.conversations.examples import as_context
 
 DATASET_INFO = "dataset_info.json"
 _SIDES = {"observation": "user"}
@@ -20,7 +21,7 @@ _TAGS = {
 def as_example(context: Sequence[Message], completion: Sequence[Message] | None = None) -> list[Message]:
     """With a completion, the replies before it have the weight 0."""
     if completion is not None:
-        context = [own | {"weight": 0} if own["role"] == "assistant" else own for own in context]
+        context = as_context(context)
     messages, open_calls, ids = list[Message](), list[str](), (f"call{number:05}" for number in itertools.count(1))
     for given in [*context, *(completion or ())]:
         message = dict(given)
