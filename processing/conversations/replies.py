@@ -11,7 +11,6 @@ from turnloom._core.roles import CONTINUES, Message, is_two_texts, without_parts
 from turnloom.errors import RecordError
 
 LOSS_FLAGS = ("weight", "loss", "lossmask", "lossweight", "train", "training", "trainable", "masked")
-_SPELLINGS = {"true": 1, "false": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 USUAL_KEYS = frozenset(["role", "content", "tool_calls", "tool_call_id", "name", "reasoning_content"])
 
 
@@ -47,7 +46,7 @@ def is_masked(item: dict[str, Any], default: bool = False) -> bool:
     found = []
     for key, value in item.items():
         if (name := _flag_named(key)) and value is not None:
-            number = _SPELLINGS.get(value.strip().lower()) if isinstance(value, str) else value
+            number = _as_number(value) if isinstance(value, str) else value
             if number not in (0, 1):
                 raise RecordError("loss weight", f"{key} is {reprlib.repr(value)}, and a reply has the weight 0 or 1")
             found.append(number == (name == "masked"))
@@ -87,6 +86,13 @@ def _in_runs(message: Message, runs: list[tuple[bool, list[Any]]]) -> list[Messa
         message = message if is_context else {}
         pieces.append(piece | ({"weight": 0} if is_context else {}) | ({CONTINUES: True} if pieces else {}))
     return pieces
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float({"true": "1", "false": "0"}.get(text.strip().lower(), text))
+    except ValueError:
+        return None
 
 
 def _parts(item: Message) -> list[Any]:

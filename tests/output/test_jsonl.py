@@ -87,3 +87,9 @@ def test_a_column_that_json_cannot_hold_is_refused(tmp_path):
     rows = rows_of(talk(list("ab"), [1, 2]) | {"picture": b"\x89"})
     with pytest.raises(turnloom.SettingsError, match=r"picture.*--format parquet"):
         turnloom.build(rows, Chat(style="messages", keep_columns=["picture"]), tmp_path, "jsonl")
+
+
+def test_a_field_that_is_only_called_date_is_held(tmp_path):
+    rows = rows_of(talk(list("ab"), [1, 2]) | {"about": {"date": "Monday", "times": 2}})
+    turnloom.build(rows, Chat(style="messages", keep_columns=["about"]), tmp_path / "out", "jsonl")
+    assert lines(tmp_path / "out/train.jsonl")[0]["about"] == {"date": "Monday", "times": 2}

@@ -56,6 +56,7 @@ def parts(*texts):
         {"trainable": False},
         {"masked": True},
         {"weight": 0},
+        {"weight": "0.00"},
     ],
     ids=str,
 )

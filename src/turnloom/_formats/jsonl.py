@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
@@ -16,7 +15,6 @@ from turnloom._formats.trainers import as_example
 from turnloom.errors import SettingsError
 
 _READ_ROWS = 1024
-_BEYOND_JSON = re.compile("time|date|duration|binary|decimal")
 _OPTIONAL = {"tools": "[]", "chat_template_kwargs": "{}"}  # OpenAI refuses them where they are empty
 
 
@@ -29,7 +27,7 @@ class JsonLines(Format):
     @classmethod
     def check_holds(cls, columns: Sequence[Column]) -> None:
         for field in features_of(columns).arrow_schema:
-            if _BEYOND_JSON.search(str(field.type)):
+            if _is_beyond_json(field.type):
                 raise SettingsError(f"JSON has no type for the column {field.name}. Cast it, or use --format parquet.")
 
     def path(self, split: str, shard: int, shards: int) -> str:
@@ -83,3 +81,9 @@ def _stored(value: Any, kind: pa.DataType) -> Any:
     if isinstance(kind, pa.JsonType):
         return json_text(value)
     return [json_text(item) for item in value] if kind == pa.list_(pa.json_()) else value
+
+
+def _is_beyond_json(kind: pa.DataType) -> bool:
+    if kind.num_fields:
+        return any(_is_beyond_json(kind.field(at).type) for at in range(kind.num_fields))
+    return pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or "binary" in str(kind)
