@@ -36,7 +36,7 @@ class IrcBuilder(ChatCorpus):
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         [reader] = readers
         lines = (line for line in numbered_lines(reader.file, reader.encoding) if line[1].strip())
-        yield ChatLog(list(reader.records(lines, _Log(reader).message)), has_links=False, in_order=True)
+        yield ChatLog(list(reader.records(lines, _Log(reader).message)), in_order=True)
 
 
 class _Log:

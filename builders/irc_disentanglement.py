@@ -103,7 +103,7 @@ def _split_of_folder(path: PurePosixPath) -> str | None:
 
 class _Log:
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._chat = reader, ChatLog(in_order=True)
+        self._reader, self._chat = reader, ChatLog(has_links=True, in_order=True)
         self._minutes: int | None = None
 
     def read(self) -> ChatLog:
@@ -153,7 +153,11 @@ def _add_links(chat: ChatLog, reader: Reader) -> None:
         return as_int(cells[0], "the parent"), as_int(cells[1], "the child")
 
     messages = {message.id: message for message in chat.messages}
-    for parent, child in reader.lines(parse):
+    links = list(reader.lines(parse))
+    first = min((child for _, child in links), default=len(messages))
+    for message in chat.messages:  # most logs start with 1,000 lines that the annotators had only as context
+        message.is_labelled = int(message.id) >= first
+    for parent, child in links:
         if str(child) not in messages:
             reader.count(FROM_MISSING)
         elif parent != child:  # a link to itself starts a conversation

@@ -52,4 +52,4 @@ def _dialogue(record: Any, reader: Reader, config: ChatConfig) -> ChatLog:
             messages[child].parents += (str(parent),)
         else:
             reader.count(FROM_MISSING)
-    return ChatLog(messages, in_order=True)
+    return ChatLog(messages, has_links=True, in_order=True)

@@ -12,7 +12,7 @@ from turnloom._cache.reports import Tally
 from turnloom._core.counts import counted
 from turnloom._io.files import File
 from turnloom.builders._base.chat_corpus import ChatCorpus
-from turnloom.builders._base.chat_log import ChatLog, Message, any_link, kept_in, names_of
+from turnloom.builders._base.chat_log import ChatLog, Message, kept_in, names_of
 from turnloom.builders._base.signatures import head_of
 from turnloom.builders._readers.chat_values import as_said, as_speaker, reactions_in, unescaped
 from turnloom.builders._readers.config import ChatConfig
@@ -83,7 +83,6 @@ class SlackBuilder(ChatCorpus):
         for message in chat.messages:
             message.topic = message.topic if message.parents else None
             message.names += names_of(message.speaker, *self._users.get(message.speaker, ()))
-        chat.has_links = any_link(chat.messages)
         yield chat
 
     @functools.cached_property

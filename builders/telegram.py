@@ -7,7 +7,7 @@ from typing import Any
 
 from turnloom._io.files import File
 from turnloom.builders._base.chat_corpus import ChatCorpus
-from turnloom.builders._base.chat_log import ChatLog, Message, any_link, kept_in, names_of
+from turnloom.builders._base.chat_log import ChatLog, Message, kept_in, names_of
 from turnloom.builders._readers.chat_values import as_id, as_parents, as_said, as_speaker, optional_id, reactions_in
 from turnloom.builders._readers.config import ChatConfig
 from turnloom.builders._readers.json_records import Enclosing, Search, json_records
@@ -65,7 +65,6 @@ class _Chat:
         for message in self._log.messages:
             if message.is_forwarded:
                 message.speaker, message.parents = accounts.get(message.speaker or "", message.speaker), ()
-        self._log.has_links = any_link(self._log.messages)
         if self._log.messages:
             yield self._log
 

@@ -45,6 +45,7 @@ class Message:
     score: float | None = None
     names: tuple[Name, ...] = ()  # of its author, and of those whom it mentions
     kept: Sequence[str | None] = ()  # the values of `own_columns`
+    is_labelled: bool = True  # so that in a chat which `has_links`, it starts a thread if it has no parent
 
 
 @dataclass
@@ -52,7 +53,7 @@ class ChatLog:
     """Messages that can reply to one another."""
 
     messages: list[Message] = field(default_factory=list)
-    has_links: bool = True  # the source records replies, so none is inferred
+    has_links: bool = False  # the source gives every link, so that a message with none starts a thread
     in_order: bool = False  # so it is not sorted by time
 
 
@@ -115,13 +116,15 @@ def _table(logs: list[tuple[int, ChatLog]], config: ChatConfig, counts: Counts) 
     def column(name: str) -> list[Any]:
         return [getattr(message, name) for message in messages]
 
-    said = texts(column("text"), counts)
+    said, has_links = texts(column("text"), counts), np.repeat([log.has_links for _, log in logs], sizes)
     marks = {NOTICE: "is_notice", FORWARDED: "is_forwarded", BOT: "is_by_a_bot"}
     files = texts([str(message.file.path) for message in messages])
     return pa.table(
         {
             "chat": np.repeat([number for number, _ in logs], sizes),
-            **{name: np.repeat([getattr(log, name) for _, log in logs], sizes) for name in ("has_links", "in_order")},
+            "has_links": has_links,
+            "starts_thread": has_links & np.array([own.is_labelled and not own.parents for own in messages], bool),
+            "in_order": np.repeat([log.in_order for _, log in logs], sizes),
             **{name: texts(column(name)) for name in ("id", "speaker", "topic")},
             "text": said,
             "parents": lists_of(column("parents")),

@@ -7,7 +7,7 @@ from typing import Any
 from turnloom._core.counts import counted
 from turnloom._io.files import File
 from turnloom.builders._base.chat_corpus import ChatCorpus
-from turnloom.builders._base.chat_log import ChatLog, Message, Name, any_link, kept_in, names_of
+from turnloom.builders._base.chat_log import ChatLog, Message, Name, kept_in, names_of
 from turnloom.builders._base.signatures import head_of, with_sign
 from turnloom.builders._readers.chat_values import as_id, as_parents, as_said, as_speaker, optional_id, reactions_in
 from turnloom.builders._readers.config import ChatConfig
@@ -67,7 +67,7 @@ class _Channel:
         for self._reader in readers:
             for channel, message in self._reader.json(self._in_channel, inside=["messages"]):
                 channels.setdefault(channel, []).append(message)
-        return (ChatLog(messages, has_links=any_link(messages)) for messages in channels.values())
+        return (ChatLog(messages) for messages in channels.values())
 
     def _in_channel(self, record: Any) -> tuple[str | None, Message]:
         message = self._message(record)

@@ -44,7 +44,7 @@ def is_discord_csv(keys: Set[str]) -> bool:
 
 def read_discord_csv(readers: Sequence[Reader], config: ChatConfig) -> ChatLog:
     """It has neither the messages' ids nor their replies."""
-    chat, authors = ChatLog(has_links=False), Authors()
+    chat, authors = ChatLog(), Authors()
 
     def parse(row: dict[str, str], reader: Reader) -> tuple[Message, Moment | None, str]:
         name = re.sub(r"#\d{4}$", "", row["Author"].strip())

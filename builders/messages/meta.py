@@ -25,7 +25,7 @@ def has_keys(keys: Set[str]) -> bool:
 
 
 def chat_of(readers: Sequence[Reader], config: ChatConfig) -> ChatLog:
-    chat = ChatLog(has_links=False)
+    chat = ChatLog()
     for reader in readers:
         chat.messages += reader.json(functools.partial(_message, reader=reader, config=config), inside=["messages"])
     return chat

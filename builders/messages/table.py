@@ -77,14 +77,11 @@ def _finished(table: pa.Table, reader: Reader) -> pa.Table:
     is_bot = flags(pc.is_in(speakers, speakers.filter(flags(table["bot"])).drop_null()))
     is_named = numbers(speakers.is_valid()) & numbers(table["name"].is_valid())
     names = pa.StructArray.from_arrays([one_chunk(table["name"]), speakers], ["name", "speaker"]).filter(is_named)
-    # Where one chat has a link or an addressee, the file records those, and none is inferred in the others.
-    has_links = _has_parents(table) or table["addressee"].null_count < len(table)
     return with_columns(
         table.drop_columns(["line", *READERS.keys() - {"id", "speaker", "text", "addressee", "score"}]),
         kind=kinds_of(one_chunk(table["text"]), bot=is_bot),
         source=joined(f"{path}, {reader.unit} ", table["line"]),
         names=nest(names, offsets_of(is_named)),
-        has_links=np.full(len(table), has_links),
         in_order=np.zeros(len(table), bool),
     )
 

@@ -73,7 +73,6 @@ class WhatsAppBuilder(ChatCorpus):
         yield pa.table(
             {
                 "chat": np.zeros(len(starts), np.int64),
-                "has_links": np.zeros(len(starts), bool),
                 # The file has the order in which messages came. Their clocks follow the phone across time zones.
                 "in_order": np.ones(len(starts), bool),
                 "parents": as_lists(pa.nulls(len(starts), STRING)),

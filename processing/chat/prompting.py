@@ -86,7 +86,7 @@ def _messages(turns: Sequence[Any], speaker: str, reply_to: int | None) -> pa.Ta
     rows = [own | {"id": str(own.get("id") or f"turn {at}")} for at, own in enumerate(rows)]
     # The speaker may be given by any of their names.
     known = (name["speaker"] for own in rows for name in own.get("names") or () if name["name"] == speaker)
-    last = {name: rows[-1].get(name) for name in ("time", "topic", "has_links")} if rows else {}
+    last = {name: rows[-1].get(name) for name in ("time", "topic")} if rows else {}
     parent = None if reply_to is None else rows[reply_to]["id"]
     rows.append(last | {"id": "reply", "speaker": next(known, speaker), "text": _REPLY, "parent": parent})
     names = dict.fromkeys(name for own in rows for name in own if name not in ("chat", "position", "role", "source"))

@@ -14,6 +14,7 @@ from turnloom._core.ragged import nest, numbers, offsets_of, one_chunk, run_star
 from turnloom._core.tables import NOTICE
 from turnloom.processing.messages.cleaner import Cleaner
 from turnloom.processing.messages.file_names import without_members, without_people
+from turnloom.processing.messages.link import Link, parents_by
 from turnloom.processing.messages.names import People
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.table import is_kind
@@ -23,11 +24,11 @@ _MAY_MENTION = r"@|\bu/"
 
 
 def clean(messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
-    """Also empties the notices, and adds `mentions`: the speakers whom each message names. It reads `parent_row`."""
+    """Also empties the notices, and adds `mentions`: the speakers whom each message names. It reads their links."""
     raw, is_notice = one_chunk(messages["text"]), is_kind(messages, NOTICE)
     is_suspect = roster.may_name(raw, roster.chats) | matches(raw, _MAY_MENTION)
     rows = np.flatnonzero(is_suspect)
-    parents = numbers(messages["parent_row"])[rows]
+    parents = parents_by(messages, Link.GIVEN)[rows]
     answered = messages["speaker"].take(pa.array(parents, mask=parents < 0)).to_pylist()
     texts, notices, cleaned = raw.take(rows).to_pylist(), is_notice[rows].tolist(), list[tuple[str, tuple[str, ...]]]()
     for start, end in itertools.pairwise([*run_starts(roster.chats[rows]).tolist(), len(rows)]):

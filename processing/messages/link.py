@@ -1,17 +1,31 @@
 """Who answers whom. A link points at an earlier row of the same chat, so no cycle can arise."""
 
+from enum import IntEnum
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from turnloom._core.arrow import STRING, codes_of, flags, pair_codes, with_columns
+from turnloom._core.arrow import STRING, codes_of, with_columns
 from turnloom._core.counts import Counts, changed, counted
 from turnloom._core.ragged import Array, Ragged, numbers, unnest
-from turnloom._core.tables import FORWARDED, NOTICE
-from turnloom.processing.messages.table import chat_bounds, is_kind, topic_numbers
+from turnloom._core.tables import NOTICE
+from turnloom.processing.messages.table import chat_bounds, is_kind
 
 RESOLVED = counted("links resolved")
 TO_LATER, TO_MISSING = changed("links to later messages dropped"), changed("links to missing messages dropped")
 FROM_MISSING = changed("links from missing messages dropped")
+LINK_KINDS = pa.array([None, "given", "addressee", "next turn", "predicted"], STRING)
+
+
+class Link(IntEnum):
+    """Where a link is from. `LINK_KINDS` has the words that users see."""
+
+    NONE = 0
+    GIVEN = 1
+    ADDRESSEE = 2
+    NEXT_TURN = 3
+    PREDICTED = 4
 
 
 def latest_before(codes: Array, wanted: Array, limits: Array) -> Array:
@@ -43,23 +57,29 @@ def given_parents(messages: pa.Table, parents: pa.Array, counts: Counts) -> Arra
     return found
 
 
-def link_mentions(messages: pa.Table) -> pa.Table:
-    """Where the source records no links, a message answers the latest one of the first other person whom it names.
+def with_given_links(messages: pa.Table, parents: Array) -> pa.Table:
+    """Adds `parent_row`, `link` and `link_score`. A link is given unless the table says otherwise of it."""
+    size, names = len(messages), messages.column_names
+    scores = messages["link_score"].cast(pa.float32()) if "link_score" in names else pa.nulls(size, pa.float32())
+    scores = numbers(scores)
+    links = np.where(scores < 1, Link.PREDICTED, Link.GIVEN)
+    if "link_kind" in names:
+        kinds = numbers(pc.index_in(messages["link_kind"].cast(STRING), LINK_KINDS, skip_nulls=True).fill_null(0))
+        links = np.where(kinds > 0, kinds, links)
+    return with_links(messages, parents, links, np.where(links == Link.GIVEN, 1, scores))
 
-    That person must have spoken in its topic. This reads `mentions`, which `clean` adds, and fills `parent_row`.
-    """
-    people, offsets = unnest(messages["mentions"])
-    replies = Ragged(np.arange(len(people)), offsets).rows
-    may_link = (~flags(messages["has_links"]) & ~is_kind(messages, FORWARDED))[replies]
-    if not may_link.any():
-        return messages
-    (speakers, named), topics = codes_of(messages["speaker"], people.cast(STRING)), topic_numbers(messages)
-    pairs = pair_codes(np.concatenate([topics, topics[replies]]), np.concatenate([speakers, named]))
-    targets = latest_before(
-        np.where(is_kind(messages, NOTICE), -1, pairs[: len(topics)]), pairs[len(topics) :], replies
-    )
-    is_link = may_link & (targets >= 0) & (named != speakers[replies])
-    linked, firsts = np.unique(replies[is_link], return_index=True)
-    parents = numbers(messages["parent_row"]).copy()
-    parents[linked] = targets[is_link][firsts]
-    return with_columns(messages, parent_row=parents)
+
+def with_links(messages: pa.Table, parents: Array, links: Array, scores: Array) -> pa.Table:
+    scores = pa.array(scores.astype(np.float32), mask=(parents < 0) | np.isnan(scores))
+    return with_columns(messages, parent_row=parents, link=(links * (parents >= 0)).astype(np.int8), link_score=scores)
+
+
+def parents_by(messages: pa.Table, *links: Link) -> Array:
+    """Each message's parent's row, or -1 unless its link is of one of these kinds."""
+    return np.where(np.isin(numbers(messages["link"]), links), numbers(messages["parent_row"]), -1)
+
+
+def only(messages: pa.Table, is_kept: Array) -> pa.Table:
+    """With the links of these messages alone."""
+    parents = np.where(is_kept, numbers(messages["parent_row"]), -1)
+    return with_links(messages, parents, numbers(messages["link"]), numbers(messages["link_score"]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from turnloom._core.ragged import Array, Ragged
 
-_THREAD_TURNS = 50  # of a run of unlinked turns that counts as one thread, where there is an assistant
+THREAD_TURNS = 50  # of a run of turns that counts as one thread, where no given link holds it together
 
 
 class Timeline(NamedTuple):
@@ -45,10 +45,10 @@ def windows(line: Timeline, is_linked: Array, limit: int, pause: float) -> Ragge
     return runs(found.values, opens_window)
 
 
-def thread_starts(line: Timeline, pause: float) -> Array:
+def thread_starts(line: Timeline, pause: float, most: int = THREAD_TURNS) -> Array:
     """For each place of the line, the first row of the run of turns that stands for its thread."""
     found = runs(line.rows, line.opens_topic | line.follows_pause(pause))
-    return np.asarray(line.rows[np.arange(len(line.rows)) - found.places % _THREAD_TURNS])
+    return np.asarray(line.rows[np.arange(len(line.rows)) - found.places % most])
 
 
 def runs(rows: Array, opens: Array) -> Ragged:

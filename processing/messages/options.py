@@ -7,6 +7,7 @@ from typing import Literal
 from turnloom._core.options import check_options, option, repeated_option
 from turnloom._io.finding import SPLITS
 from turnloom.errors import SettingsError
+from turnloom.processing.messages.linker.predicting import CONFIDENT
 from turnloom.processing.messages.redact import check_regions
 
 
@@ -38,14 +39,23 @@ class StepOptions:
 class CutOptions(StepOptions):
     max_turns: int | None = option(
         None,
-        "Turns in the row of one response that is cut from a chat: 7, or 64 between an agent and a customer.",
+        "Turns in the row of one response that is cut from a chat: 7, or 41 in the log's order, "
+        "or 64 between an agent and a customer.",
         minimum=2,
     )
-    max_pause_minutes: float = option(30.0, "A longer pause ends a window of unlinked messages.", minimum=0)
+    max_pause_minutes: float = option(30.0, "A longer pause ends a run of turns that no link joins.", minimum=0)
     split_fractions: tuple[float, ...] | None = option(
         None, "Shares of the threads for train, validation and test, such as 0.9,0.05,0.05.", minimum=0, maximum=1
     )
-    linked_only: bool = option(False, "Leave out the windows of unlinked messages, so that each row ends in a reply.")
+    linked_only: bool | None = option(
+        None,
+        "By default a response is a message with a link, or a dialogue's next turn. On, only the former. "
+        "Off, the other messages form windows too.",
+    )
+    min_link_score: float = option(
+        CONFIDENT, "The score that a predicted link needs. With 1, none is predicted.", minimum=0, maximum=1
+    )
+    log_order: bool = option(False, "Give each response the turns just before it in the log, and not its thread's.")
     keep_names: bool | None = option(
         None, "Leave people's names in the texts. Only published texts keep them by default."
     )
@@ -57,6 +67,8 @@ class CutOptions(StepOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.log_order and self.assistant:
+            raise SettingsError("The rows of --assistant are in the log's order already. Leave out --log-order.")
         shares = self.split_fractions
         if shares is not None and not (len(shares) in (2, 3) and math.isclose(sum(shares), 1, abs_tol=1e-6)):
             raise SettingsError(

@@ -7,23 +7,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import flags, text_lengths, with_columns
+from turnloom._core.arrow import codes_of, flags, joined, text_lengths, with_columns
 from turnloom._core.counts import Counts, counted, truncated
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.tables import CUT, FORWARDED, OBJECTS
 from turnloom.errors import InputError
 from turnloom.processing.conversations.dedupe import Repeats
 from turnloom.processing.messages.clean import clean, clean_sources, with_names
+from turnloom.processing.messages.contexts import contexts_of
 from turnloom.processing.messages.cut import Cut
-from turnloom.processing.messages.link import RESOLVED, given_parents, link_mentions
+from turnloom.processing.messages.inferring import Inference
+from turnloom.processing.messages.link import LINK_KINDS, RESOLVED, Link, given_parents, only, with_given_links
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
 from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.responses import Assistants, join_bursts, objections
 from turnloom.processing.messages.roles import RoleCut, are_roles, are_with_a_model, is_published, names_an_assistant
 from turnloom.processing.messages.roster import Roster
-from turnloom.processing.messages.stretches import without_leading_mentions, without_stale_links
-from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
+from turnloom.processing.messages.stretches import without_leading_mentions
+from turnloom.processing.messages.table import as_lists, chat_numbers, completed, has_text, is_kind
 
 _MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
 _OVERHANG = 999
@@ -41,7 +43,8 @@ def settled(messages: pa.Table, counts: Counts) -> pa.Table:
     messages = with_positions(without_copies(messages, counts))
     counts.add(counted("forwarded messages"), is_kind(messages, FORWARDED).sum())
     parents = given_parents(messages, one_chunk(messages["parents"]), counts)
-    messages = with_columns(messages, parent=messages["id"].take(pa.array(parents, mask=parents < 0)))
+    is_lost = (numbers(pc.list_value_length(messages["parents"])) > 0) & (parents < 0)
+    messages = _closed(with_columns(messages, parent=messages["id"].take(pa.array(parents, mask=parents < 0))), is_lost)
     return messages.drop_columns(["parents", "in_order"])
 
 
@@ -56,7 +59,19 @@ def linked(messages: pa.Table, counts: Counts) -> pa.Table:
     own = Counts()  # links fail here only where their parents were filtered out
     parents = given_parents(messages, as_lists(messages["parent"]), own)
     counts.update({name: number for name, number in own.items() if name != RESOLVED})
-    return with_columns(messages, parent_row=parents)
+    return with_given_links(_closed(messages, numbers(messages["parent"].is_valid()) & (parents < 0)), parents)
+
+
+def with_inferred_links(messages: pa.Table, pause_seconds: float, counts: Counts) -> pa.Table:
+    """What `turnloom.link` gives for `linked` messages. One that has no id gets its position, for its replies."""
+    roster, own = Roster(messages), with_columns(messages, raw_text=messages["text"])
+    if "link_kind" not in messages.column_names:
+        own = own if "mentions" in own.column_names else clean(own, roster, Counts())
+        own = Inference(own, roster, pause_seconds * 1e6).of_every_kind(counts)
+    ids, parents = pc.coalesce(messages["id"], _position_ids(messages)), numbers(own["parent_row"])
+    found = pc.coalesce(ids.take(pa.array(parents, mask=parents < 0)), messages["parent"])
+    kinds = LINK_KINDS.take(one_chunk(own["link"]))
+    return with_columns(messages, id=ids, parent=found, link_kind=kinds, link_score=own["link_score"])
 
 
 class Cutter:
@@ -80,13 +95,14 @@ class Cutter:
         shared = counts if next(iter(options.shares()), self._split) == self._split else Counts()
         kept = [name for name in options.keep_columns if name not in CUT]
         for messages in chats:
-            messages = linked(messages, shared)
+            messages = _without_position_ids(linked(messages, shared))
             if self._has_roles or names_an_assistant(messages["role"]):
                 for rows in self._role_tables(messages, kept, shared, counts):
                     self._left = self._left and self._left - len(rows)
                     yield rows
             else:
-                cut = Cut(self._turns(messages, shared), options, self._split)
+                turns = self.turns(messages, shared)
+                cut = Cut(turns, options, contexts_of(turns, options, self._split))
                 cut.count_shared(shared)
                 yield from cut.tables(kept, self._repeats, self._left, counts)
                 self._left = self._left and self._left - cut.responses
@@ -95,6 +111,7 @@ class Cutter:
 
     def _role_tables(self, messages: pa.Table, kept: list[str], shared: Counts, counts: Counts) -> Iterator[pa.Table]:
         options, roster = self._options, Roster(messages)
+        messages = only(messages, numbers(messages["link"]) == Link.GIVEN)
         is_assistant = self.assistants.flag(messages, roster)
         messages = with_columns(messages, raw_text=one_chunk(messages["text"]), is_assistant=is_assistant)
         messages = self._with_role_texts(messages, shared)
@@ -133,17 +150,16 @@ class Cutter:
             messages = (with_names if self._options.keep_names else clean)(messages, roster, counts)
         return clean_sources(messages, roster, self._is_private)
 
-    def _turns(self, messages: pa.Table, counts: Counts) -> pa.Table:
+    def turns(self, messages: pa.Table, counts: Counts) -> pa.Table:
+        """`linked` messages as rows have them: cleaned, and with the links that rows show."""
         options = self._options
         roster, messages = Roster(messages), with_columns(messages, raw_text=messages["text"])
         is_assistant = self.assistants.flag(messages, roster)
         messages = self._cleaned(messages, roster, counts)
         was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
-        messages = self._redact(messages, counts)
-        messages = link_mentions(messages)
+        messages = self._redact(self._with_trusted_links(messages, roster, counts), counts)
         if options.assistant:
-            parents = without_stale_links(messages, options.pause_seconds * 1e6)
-            messages = with_columns(messages, parent_row=parents, text=without_leading_mentions(messages, is_assistant))
+            messages = with_columns(messages, text=without_leading_mentions(messages, is_assistant))
         messages = join_bursts(messages, is_assistant, options.pause_seconds, counts)
         if (is_long := was_long | _are_longer(messages["text"], _MESSAGE_LIMIT)).any():
             counts.add(truncated(f"messages over {_MESSAGE_LIMIT:,} characters"), is_long.sum())
@@ -151,6 +167,27 @@ class Cutter:
         return with_columns(
             messages, objection=objections(messages, roster, is_assistant, options), is_assistant=is_assistant
         )
+
+    def _with_trusted_links(self, messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
+        """Also adds `hint`: a likeliest parent that is too unsure for a link, and good enough as context."""
+        options = self._options
+        if "link_kind" not in messages.column_names:  # or `turnloom.link` has run
+            inference = Inference(messages, roster, options.pause_seconds * 1e6)
+            predicts = options.min_link_score < 1
+            messages = inference.to_addressees() if options.assistant else inference.of_every_kind(counts, predicts)
+        links, parents, is_said = numbers(messages["link"]), numbers(messages["parent_row"]), has_text(messages)
+        is_predicted = (links == Link.PREDICTED) & is_said[parents] & (options.min_link_score < 1)
+        is_kept = is_predicted & (numbers(messages["link_score"]) >= np.float32(options.min_link_score))
+        is_kept |= np.isin(links, (Link.GIVEN, Link.ADDRESSEE))
+        if options.assistant:
+            [speakers] = codes_of(messages["speaker"])
+            is_kept &= ~is_predicted | (speakers[parents] != speakers)  # which a row would quote
+        elif not options.linked_only:
+            is_kept |= links == Link.NEXT_TURN
+        # A chat's own trees stay as they are, and windows leave no message free to be context.
+        has_given = np.bincount(roster.chats, links == Link.GIVEN)[roster.chats] > 0
+        is_hint = is_predicted & ~is_kept & ~has_given & (options.linked_only is not False and not options.assistant)
+        return with_columns(only(messages, is_kept), hint=np.where(is_hint, parents, -1))
 
     def _redact(self, messages: pa.Table, counts: Counts) -> pa.Table:
         """A long text is read a little past the limit. That end is dropped, with any number that the cut halved."""
@@ -161,6 +198,24 @@ class Cutter:
         if is_cut.any():
             texts = pc.if_else(is_cut, pc.utf8_slice_codeunits(texts, 0, -_OVERHANG), texts)
         return with_columns(messages, text=texts)
+
+
+def _closed(messages: pa.Table, is_lost: Array) -> pa.Table:
+    """A reply whose parent is missing answers none of the messages that are there."""
+    return with_columns(messages, has_links=flags(messages["has_links"]) | is_lost)
+
+
+def _position_ids(messages: pa.Table) -> pa.Array:
+    return joined("#", messages["position"])
+
+
+def _without_position_ids(messages: pa.Table) -> pa.Table:
+    """A thread's split depends on its first id, and must not on whether `turnloom.link` gave it one."""
+    if "link_kind" not in messages.column_names:
+        return messages
+    return with_columns(
+        messages, id=pc.if_else(pc.equal(messages["id"], _position_ids(messages)), None, messages["id"])
+    )
 
 
 def _by_position(messages: pa.Table) -> Array:

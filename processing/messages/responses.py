@@ -41,6 +41,7 @@ class Reason(IntEnum):
     REPLIES_LEFT_OUT = 7
     REPEATED = 8
     OPENS = 9
+    FAR = 10
 
 
 REASONS = {
@@ -50,10 +51,11 @@ REASONS = {
     Reason.BY_A_BOT: "reply by a bot",
     Reason.SHORT: "short reply",
     Reason.ALONE: "no link and no neighbour",
-    Reason.UNLINKED: "in an unlinked window",
+    Reason.UNLINKED: "no reply link",
     Reason.REPLIES_LEFT_OUT: "its replies are left out",
     Reason.REPEATED: "in a repeated row",
     Reason.OPENS: "opens a conversation, and is before no reply",
+    Reason.FAR: "answers a message that is too far back",
 }
 
 

@@ -17,9 +17,10 @@ from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.roles import SYSTEM_ROLES, Message
 from turnloom.processing.conversations import role_names
 from turnloom.processing.conversations.examples import CONTEXT_TURNS, as_context, model_row, reply_rows, thread_of
+from turnloom.processing.messages.link import LINK_KINDS, Link
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.responses import REASONS, Reason
-from turnloom.processing.messages.threads import fall_in
+from turnloom.processing.messages.threads import splits_of
 
 _Node = dict[str, Any]  # a message, with its `row` in the table
 _Found = tuple[list[_Node], dict[str, Any]]  # a row's messages, and its columns
@@ -131,9 +132,12 @@ class RoleCut:
         prompts = len(nodes) - len(columns["utterances"])
         turns = [node for node in nodes if not (prompts and role_names.model_role(_role(node)) in SYSTEM_ROLES)]
         turns = (turns if len(turns) >= len(columns["utterances"]) else nodes[prompts:])[: len(columns["utterances"])]
+        is_given = turns[-1]["parent_row"] >= 0
         return {
             "id": f"{turns[-1]['chat'] % (1 << 32)}:" + "-".join(str(node["position"]) for node in turns),
             **{name: turns[-1][name] for name in ("source", "time", "score")},
+            "link_kind": LINK_KINDS[Link.GIVEN if is_given else Link.NEXT_TURN].as_py(),
+            "link_score": 1.0 if is_given else None,
             "is_response": [False] * (len(turns) - 1) + [True],
             **columns,
             **{name: [node[name] for node in turns] for name in kept},
@@ -141,7 +145,7 @@ class RoleCut:
 
     def _is_ours(self, thread: int) -> bool:
         shares = self._options.shares()
-        return not shares or bool(fall_in(np.array(thread / 2**63), self._split, shares))
+        return not shares or list(shares)[int(splits_of(np.array(thread / 2**63), shares))] == self._split
 
     def _count(self, tree: list[_Node], used: set[int]) -> None:
         self._counts.add(counted("messages in conversations"), len(used))

@@ -8,39 +8,51 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import STRING, codes_of, joined, text_lengths
+from turnloom._core.arrow import STRING, codes_of, flags, joined, text_lengths
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, list_column, numbers, one_chunk
 from turnloom._core.roles import NO_TEXT
 from turnloom._core.tables import RESPONSES
-from turnloom.processing.messages.table import has_text
+from turnloom.processing.messages.inferring import first_mentions
+from turnloom.processing.messages.link import LINK_KINDS, Link
+from turnloom.processing.messages.table import has_text, microseconds
 from turnloom.processing.messages.threads import Threads
 
 
 class Cast(NamedTuple):
-    """For each turn of some conversations: its speaker and addressee from 1, and the place of its parent."""
+    """For each turn of some conversations: its speaker and addressee from 1, its parent's place, and whom it names."""
 
     speakers: Array
     addressees: Array
     reply_to: Array
+    named: Array
 
 
 class RowMaker:
     """`parents` are rows of the messages, as are the values of `turns`."""
 
-    def __init__(self, messages: pa.Table, parents: Array, threads: Threads, kept: Sequence[str]) -> None:
+    def __init__(
+        self, messages: pa.Table, parents: Array, threads: Threads, kept: Sequence[str], in_log_order: bool
+    ) -> None:
         self._messages, self._parents, self._threads, self._kept = messages, parents, threads, kept
+        self._links, self._in_log_order = numbers(messages["link"]) * (parents >= 0), in_log_order
+        if in_log_order:  # where it is given too that a message starts a thread
+            self._links[(parents < 0) & flags(messages["starts_thread"])] = Link.GIVEN
+        self._is_by_order = self._links == Link.NEXT_TURN
         is_said, texts = has_text(messages), one_chunk(messages["text"])
         self._texts = texts if is_said.all() else pc.if_else(is_said, texts, NO_TEXT)
         self._positions = one_chunk(messages["position"]).cast(STRING)
         self.text_sizes = text_lengths(self._texts)
-        speakers, self._addressees = codes_of(messages["speaker"], messages["addressee"])
-        people = max(speakers.max(), self._addressees.max()) + 1
+        named = first_mentions(messages) if in_log_order else messages["addressee"]
+        speakers, self._addressees, self._named = codes_of(messages["speaker"], messages["addressee"], named)
+        people = max(speakers.max(), self._addressees.max(), self._named.max()) + 1
         self._speakers = np.where(speakers < 0, people + np.arange(len(messages)), speakers)  # nobody else's
-        self._scratch = np.zeros((3, people + len(messages)), np.int32)
+        self._scratch = np.zeros((2, people + len(messages)), np.int32)
 
-    def end_in_links(self, turns: Ragged) -> Array:
-        return np.asarray(self._cast(turns).reply_to[turns.offsets[1:] - 1] >= 0)
+    def contents(self, turns: Ragged) -> pa.Table:
+        """What tells whether a row repeats another."""
+        columns = {"utterances": self._texts.take(turns.values), "speakers": self._cast(turns).speakers}
+        return pa.table({name: list_column(values, turns.offsets) for name, values in columns.items()})
 
     def stretches(self, turns: Ragged, offsets: Array, contexts: Ragged, recent: Array) -> pa.Table:
         """`contexts` and `recent` have an entry for each response, and `offsets` say which are of each stretch."""
@@ -55,20 +67,16 @@ class RowMaker:
 
     def _of_responses(self, rows: Array) -> dict[str, Any]:
         found = {name: self._messages[name].take(rows) for name in ("source", "time", "score")}
+        links, scores = self._links[rows], numbers(self._messages["link_score"].take(rows))
+        scores = np.where(links == Link.GIVEN, np.float32(1), scores)
+        found["link_kind"] = LINK_KINDS.take(links)
+        found["link_score"] = pa.array(scores, mask=(links == Link.NONE) | np.isnan(scores))
         return {"source": found.pop("source"), "thread": pa.array(self._threads.numbers(rows)), **found}
 
-    def _cast(self, turns: Ragged, is_stretch: bool = False) -> Cast:
-        found = np.empty((3, len(turns.values)), np.int32)
-        _number(
-            turns.values,
-            turns.offsets,
-            self._speakers,
-            self._addressees,
-            self._parents,
-            is_stretch,
-            self._scratch,
-            found,
-        )
+    def _cast(self, turns: Ragged) -> Cast:
+        found = np.empty((4, len(turns.values)), np.int32)
+        people = (self._speakers, self._addressees, self._named)
+        _number(turns.values, turns.offsets, *people, self._parents, self._is_by_order, self._scratch, found)
         return Cast(*found)
 
     def table(self, turns: Ragged, responses: Array | None = None) -> pa.Table:
@@ -78,12 +86,17 @@ class RowMaker:
         positions = pc.binary_join(lists(self._positions.take(turns.values)), pa.scalar("-", STRING))
         own, is_response = self._of_responses(lasts), np.zeros(len(turns.values), bool)
         is_response[offsets[1:] - 1 if responses is None else responses] = True
+        cast = self._cast(turns)
+        if self._in_log_order:
+            times = microseconds(messages)
+            seconds = ((times[lasts][turns.rows] - times[turns.values]) / 1e6).astype(np.float32)
+            own |= {"named": lists(cast.named), "seconds_before": lists(pa.array(seconds, from_pandas=True))}
         return pa.table(
             {
                 "id": joined(numbers(messages["chat"])[lasts] % (1 << 32), ":", positions),
                 "source": own.pop("source"),
                 "utterances": lists(self._texts.take(turns.values)),
-                **{name: lists(values) for name, values in self._cast(turns, responses is not None)._asdict().items()},
+                **{name: lists(values) for name, values in cast._asdict().items() if name != "named"},
                 **own,
                 "is_response": lists(is_response),
                 **{name: lists(one_chunk(messages[name]).take(turns.values)) for name in self._kept},
@@ -97,14 +110,15 @@ def _number(
     offsets: Array,
     speakers: Array,
     addressees: Array,
+    named: Array,
     parents: Array,
-    is_stretch: bool,
+    is_by_order: Array,
     scratch: Array,
     found: Array,
 ) -> None:
-    """In a stretch, and where a row ends in no link, a turn with an addressee answers that person's latest one.
+    """Among three people, a turn that only follows another says nothing of who is spoken to.
 
-    `scratch` holds, each plus 1: a person's number, the place of their latest turn, and the place of a message.
+    `scratch` holds a person's number and, plus 1, the place of a message.
     """
     for row in range(len(offsets) - 1):
         start, end, people = offsets[row], offsets[row + 1], 0
@@ -113,17 +127,13 @@ def _number(
             if not scratch[0, speakers[turn]]:
                 people += 1
                 scratch[0, speakers[turn]] = people
-            found[0, at], scratch[2, turn] = scratch[0, speakers[turn]], at - start + 1
-            found[2, at] = scratch[2, parents[turn]] - 1 if parents[turn] >= 0 else -1
-        is_unlinked = is_stretch or found[2, end - 1] < 0
+            found[0, at], scratch[1, turn] = scratch[0, speakers[turn]], at - start + 1
+            found[2, at] = scratch[1, parents[turn]] - 1 if parents[turn] >= 0 else -1
         for at in range(start, end):
-            named = addressees[turns[at]]
-            if is_unlinked and named >= 0 and found[2, at] < 0:
-                found[2, at] = scratch[1, named] - 1
-            scratch[1, speakers[turns[at]]] = at - start + 1
-            if found[2, at] >= 0:
+            turn = turns[at]
+            for column, person in ((1, addressees[turn]), (3, named[turn])):
+                found[column, at] = scratch[0, person] if person >= 0 and scratch[0, person] else -1
+            if found[2, at] >= 0 and not (is_by_order[turn] and people > 2):
                 found[1, at] = found[0, start + found[2, at]]
-            else:
-                found[1, at] = scratch[0, named] if named >= 0 and scratch[0, named] else -1
         for at in range(start, end):
-            scratch[0, speakers[turns[at]]] = scratch[1, speakers[turns[at]]] = scratch[2, turns[at]] = 0
+            scratch[0, speakers[turns[at]]] = scratch[1, turns[at]] = 0

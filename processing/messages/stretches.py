@@ -3,11 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.arrow import codes_of, flags, matches, replaced
+from turnloom._core.arrow import codes_of, matches, replaced
 from turnloom._core.ragged import Array, Ragged, gather, numbers, offsets_of, spans
 from turnloom._core.roles import without_address
 from turnloom._core.tables import NOTICE
 from turnloom.processing.messages import neighbours
+from turnloom.processing.messages.link import Link, parents_by
 from turnloom.processing.messages.table import chat_numbers, has_text, is_kind, microseconds, topic_numbers
 
 _HOUR = 3600e6
@@ -26,12 +27,12 @@ def may_answer(messages: pa.Table, earlier: Array, later: Array, pause: float) -
     return np.asarray(is_soon)
 
 
-def without_stale_links(messages: pa.Table, pause: float) -> Array:
-    """The parents' rows. A name in a message that opens a conversation calls someone, and answers nothing of theirs."""
-    parents = numbers(messages["parent_row"]).copy()
-    guessed = np.flatnonzero((parents >= 0) & ~flags(messages["has_links"]))
-    parents[guessed[~may_answer(messages, parents[guessed], guessed, pause)]] = -1
-    return parents
+def is_in_a_forum(messages: pa.Table, turns: Array) -> Array:
+    """For each message, whether nearly all of its chat's turns have a given link, so that the others start threads."""
+    chats = chat_numbers(messages)
+    is_linked = parents_by(messages, Link.GIVEN)[turns] >= 0
+    linked, total = (np.bincount(chats[turns], own, chats[-1] + 1) for own in (is_linked, None))
+    return np.asarray(linked >= _LINKED_IN_A_FORUM * (total - 1))[chats]
 
 
 def shown_media(messages: pa.Table, is_assistant: Array) -> Array:
@@ -71,10 +72,8 @@ class History:
         rows, before = line.rows, np.roll(line.rows, 1)
         self._rows, self._places = rows, np.zeros(len(messages), np.int64)
         self._places[rows] = np.arange(len(rows))
-        # In a forum nearly all is linked, and the comment before is mostly of another branch, which nobody had open.
-        chats = chat_numbers(messages)[rows]
-        linked, turns = np.bincount(chats, parents[rows] >= 0), np.bincount(chats)
-        is_aside = (linked >= _LINKED_IN_A_FORUM * (turns - 1))[chats] & (parents[rows] != before)
+        # In a forum, the comment before is mostly of another branch, which nobody had open.
+        is_aside = is_in_a_forum(messages, rows)[rows] & (parents[rows] != before)
         goes_on = ~line.opens_topic & is_allowed[before] & ~is_aside
         self._goes_on = goes_on & (may_answer(messages, before, rows, pause) | (parents[rows] == before))
         # They go back to a pause. The turn just before counts even after one if it is someone else's.

@@ -21,7 +21,7 @@ _TYPES = {
     "details": STRING,
     "score": pa.float32(),
     "names": NAMES,
-    "has_links": pa.bool_(),
+    **dict.fromkeys(["has_links", "starts_thread"], pa.bool_()),
 }
 
 
@@ -76,6 +76,7 @@ def completed(table: pa.Table) -> pa.Table:
     """With every column of a table of messages but `chat` and `position`, in one chunk. Other columns stay."""
     columns = {name: _typed(table, name, kind) for name, kind in _TYPES.items()}
     columns["text"], columns["kind"] = columns["text"].fill_null(""), columns["kind"].fill_null(TEXT)
+    columns |= {name: columns[name].fill_null(False) for name in ("has_links", "starts_thread")}
     for name in ("id", "parent", "speaker", "topic", "addressee"):
         if ((text_lengths(columns[name]) == 0) & numbers(columns[name].is_valid())).any():
             columns[name] = pc.if_else(pc.equal(columns[name], ""), None, columns[name])

@@ -7,15 +7,16 @@ from turnloom._core.ragged import Array, Ragged, offsets_of
 
 
 class Trees:
-    """From each message's parent, an earlier row or -1. One with no text stays only above a reply with text."""
+    """From each message's parent, an earlier row or -1.
 
-    def __init__(self, parents: Array, has_text: Array) -> None:
-        self.parents, self.roots = parents.astype(np.int64), np.arange(len(parents))
-        _prune(self.parents, has_text.copy(), self.roots)
+    `hints` are parents that are likely and not sure. They lead to more context, and are no part of a tree.
+    """
+
+    def __init__(self, parents: Array, hints: Array) -> None:
+        self.parents, self._ancestors = parents, np.where(parents >= 0, parents, hints)
         replies = np.flatnonzero(self.parents >= 0)
         sizes = np.bincount(self.parents[replies], minlength=len(parents))
         self._children = Ragged(replies[np.argsort(self.parents[replies], kind="stable")], offsets_of(sizes))
-        self.holds = (self.parents >= 0) | (sizes > 0)
         self._marks = np.zeros(len(parents), bool)
 
     def around(self, replies: Array, limit: int) -> Ragged:
@@ -26,21 +27,30 @@ class Trees:
         """
         limit = min(limit, len(self.parents))
         turns, sizes = np.full((len(replies), limit), len(self.parents)), np.zeros(len(replies), np.int64)
-        _choose(replies, self.parents, self._children.values, self._children.offsets, self._marks, turns, sizes)
+        _choose(replies, self._ancestors, self._children.values, self._children.offsets, self._marks, turns, sizes)
         turns.sort()
         return Ragged.from_lengths(turns[np.arange(limit) < sizes[:, None]], sizes)
 
 
+def pruned(parents: Array, has_text: Array) -> Array:
+    """A message with no text keeps its link only above a reply with text."""
+    parents = parents.astype(np.int64)
+    _prune(parents, has_text.copy())
+    return parents
+
+
+def are_linked(parents: Array) -> Array:
+    """Whether each has a parent or a reply."""
+    return np.asarray((parents >= 0) | (np.bincount(parents[parents >= 0], minlength=len(parents)) > 0))
+
+
 @kernel
-def _prune(parents: Array, is_needed: Array, roots: Array) -> None:
+def _prune(parents: Array, is_needed: Array) -> None:
     for at in range(len(parents) - 1, -1, -1):
         if not is_needed[at]:
             parents[at] = -1
         elif parents[at] >= 0:
             is_needed[parents[at]] = True
-    for at in range(len(parents)):
-        if parents[at] >= 0:
-            roots[at] = roots[parents[at]]
 
 
 @kernel

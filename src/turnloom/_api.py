@@ -4,7 +4,7 @@ from turnloom import metrics
 from turnloom._catalog.from_dataset import from_dataset
 from turnloom._catalog.loading import load_dataset, load_messages
 from turnloom._catalog.register import register
-from turnloom._catalog.steps import by_response, clean, cut, dedupe, redact
+from turnloom._catalog.steps import by_response, clean, cut, dedupe, link, redact
 from turnloom._checking.report import check
 from turnloom._core.columns import Column
 from turnloom._core.options import option
@@ -70,6 +70,7 @@ __all__ = [
     "cut",
     "dedupe",
     "from_dataset",
+    "link",
     "load_dataset",
     "load_messages",
     "metrics",

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from turnloom._cache.provenance import Provenance
 from turnloom._catalog.step_builder import BATCH_ROWS
-from turnloom._core.arrow import codes_of, whole_runs, with_columns
+from turnloom._core.arrow import codes_of, flags, whole_runs, with_columns
 from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._core.ragged import is_text, one_chunk, run_starts
-from turnloom._core.tables import MESSAGES
+from turnloom._core.tables import LINKS, MESSAGES
 from turnloom.builders._readers.columnar import label_names
 from turnloom.builders._readers.message_columns import USUAL
 from turnloom.builders._readers.values import plain_name
@@ -21,6 +21,7 @@ from turnloom.errors import InputError
 from turnloom.processing.messages.roles import names_an_assistant, roles_in
 from turnloom.processing.messages.table import with_sources
 
+_ABOUT_LINKS = ("parent", "has_links", "starts_thread")
 _PARTS = {"parent": "reply", "chat": "conversation", "time": "time", "addressee": "addressee"}
 
 
@@ -65,18 +66,18 @@ def _with_roles(table: pa.Table, features: datasets.Features) -> pa.Table:
 
 
 def whole_chats(rows: Rows, others: tuple[str, ...] = ()) -> Iterator[pa.Table]:
-    """With the columns of messages that the rows have, and these others. `chat` and `has_links` are always there."""
+    """With the columns of messages that the rows have, and these others. `chat` is always there."""
     features = features_in(rows)
-    names = [name for name in features if name in (*MESSAGES, "mentions", *others)]
+    names = [name for name in features if name in (*MESSAGES, *LINKS, "mentions", *others)]
     is_stream, is_ours = isinstance(rows, datasets.IterableDataset), "position" in features
     tables = _tables(rows, names, is_ours) if is_stream or _stand_together(rows) else _regrouped(rows, names)
-    has_links, numbers = None if is_stream or "has_links" in features else _has_links(rows), dict[Any, int]()
+    numbers = dict[Any, int]()
+    were_hidden = not is_stream and _were_links_hidden(rows)
     for table in whole_runs(tables, "chat"):
         if not (is_ours and pa.types.is_integer(table["chat"].type)):
             table = with_columns(table, chat=_numbered(table, numbers))
-        if "has_links" not in features:  # a stream cannot be searched, so there its columns decide
-            is_linked = not {"parent", "addressee"}.isdisjoint(features) if has_links is None else has_links
-            table = with_columns(table, has_links=np.full(len(table), is_linked))
+        if were_hidden:
+            table = with_columns(table, has_links=np.zeros(len(table), bool))
         yield _with_roles(table, features)
 
 
@@ -112,10 +113,16 @@ def _regrouped(rows: datasets.Dataset, names: list[str]) -> Iterator[pa.Table]:
     return (table.take(order[start : start + BATCH_ROWS]) for start in range(0, len(order), BATCH_ROWS))
 
 
-def _has_links(rows: datasets.Dataset) -> bool:
-    names = [name for name in ("parent", "addressee") if name in rows.column_names]
-    tables = batches(rows, names, BATCH_ROWS) if names else ()
-    return any(column.null_count < len(column) for table in tables for column in table.columns)
+def _were_links_hidden(rows: datasets.Dataset) -> bool:
+    """Whether a corpus that gives every link has none left, as when a linker is to be tested on it."""
+    if not {"has_links", "starts_thread"} <= set(rows.column_names):
+        return False
+    has_replies = False
+    for table in batches(rows, [name for name in rows.column_names if name in _ABOUT_LINKS], BATCH_ROWS):
+        if not flags(table["has_links"]).all() or ("parent" in table.schema.names and len(table["parent"].drop_null())):
+            return False
+        has_replies |= not flags(table["starts_thread"]).all()
+    return has_replies
 
 
 def _numbered(table: pa.Table, numbers: dict[Any, int]) -> Any:

@@ -1,5 +1,6 @@
 """A step over datasets as a `datasets` builder, so that its rows are cached, streamed and counted like a corpus's."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -41,6 +42,10 @@ class Step:
         """`memory` is shared with the split's other shards."""
         raise NotImplementedError
 
+    def remarks(self, counts: Counts) -> list[str]:
+        """What a user should hear of a split, beside what was lost."""
+        return []
+
     def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
         """Raise an error for what shows only when all is read."""
 
@@ -79,6 +84,11 @@ class StepBuilder(TableBuilder):
     def _info(self) -> datasets.DatasetInfo:
         features = self._step.features(features_in(self._given))
         return datasets.DatasetInfo(features=features, **Provenance.of(self._given).card)
+
+    def _log_counts(self, split: str, counts: Counts) -> None:
+        for remark in self._step.remarks(counts):
+            logging.getLogger("turnloom").info("%s %s: %s", self._verb, split, remark)
+        super()._log_counts(split, counts)
 
     def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
         rows, shards, memory = self._sources[split], len(self._file_groups[split]), dict[str, Any]()

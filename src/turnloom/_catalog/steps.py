@@ -1,4 +1,4 @@
-"""`turnloom.cut`, `clean`, `redact`, `dedupe` and `by_response`: the steps over whole datasets."""
+"""`turnloom.cut`, `link`, `clean`, `redact`, `dedupe` and `by_response`: the steps over whole datasets."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from turnloom._core.counts import Counts, skipped
 from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._core.options import check_count, flag
 from turnloom._core.ragged import Ragged
-from turnloom._core.tables import CUT, MESSAGES, OBJECTS, RESPONSE_LIST, RESPONSES, TEXTS
+from turnloom._core.tables import CUT, LINKS, LOG_ORDER, MESSAGES, OBJECTS, RESPONSE_LIST, RESPONSES, TEXTS
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
@@ -24,8 +24,9 @@ from turnloom.processing.conversations import dedupe as deduplication
 from turnloom.processing.conversations import stretches
 from turnloom.processing.conversations.texts import with_texts
 from turnloom.processing.messages import clean as cleaning
+from turnloom.processing.messages.linker.predicting import remarks_on
 from turnloom.processing.messages.options import CutOptions, StepOptions
-from turnloom.processing.messages.pipeline import Cutter, linked
+from turnloom.processing.messages.pipeline import Cutter, linked, with_inferred_links
 from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.roster import Roster
 
@@ -52,6 +53,23 @@ def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None 
     step = CutStep.of(sources, CutOptions(**options), limit)
     builder = StepBuilder(sources, step, cache_dir, all(map(_is_as_read, sources.values())))
     return _result(builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions))
+
+
+def link(messages: Data, *, max_pause_minutes: float = 30.0, cache_dir: PathLike | None = None) -> Any:
+    """Find who answers whom, as `cut` does by itself. This fills `parent`, and adds `link_kind` and `link_score`.
+
+    A link that is given stays. Each other message gets its likeliest parent, or none if it seems to start a thread.
+
+    Args:
+        messages: From `load_messages`, or any dataset that has `speaker` and `text`, or a dict of them.
+        max_pause_minutes: As for `cut`.
+        cache_dir: By default, where the messages are cached.
+
+    Example:
+        sure = turnloom.link(messages).filter(lambda message: (message["link_score"] or 0) >= 0.7)
+    """
+    step = _LinkStep(CutOptions(max_pause_minutes=max_pause_minutes).pause_seconds)
+    return _result(StepBuilder(_splits_of(messages), step, cache_dir, False), isinstance(messages, Mapping))
 
 
 def clean(data: Data, *, cache_dir: PathLike | None = None) -> Any:
@@ -168,7 +186,9 @@ class CutStep(Step):
         check_columns(given, self.settings.keep_columns)
         for name in set(kept) - given.keys():
             raise SettingsError(f"The messages have no column {name}. Check {flag('keep_columns')}.")
-        own = CUT | ({"messages": OBJECTS} if self.has_roles else {})
+        if self.settings.log_order and self.has_roles:
+            raise SettingsError("These messages have roles, so each answers those before it. Leave out --log-order.")
+        own = CUT | ({"messages": OBJECTS} if self.has_roles else {}) | (LOG_ORDER if self.settings.log_order else {})
         own |= {name: datasets.List((given | MESSAGES)[name]) for name in kept}
         return datasets.Features(
             own | ({RESPONSES: RESPONSE_LIST} if self.settings.assistant and not self.has_roles else {})
@@ -189,6 +209,9 @@ class CutStep(Step):
         new = Cutter(self.settings, split, self.is_private, self.limit, self.has_roles)
         cutter: Cutter = memory.setdefault("cutter", new)
         return cutter.tables(() if cutter.is_full else tables, counts)
+
+    def remarks(self, counts: Counts) -> list[str]:
+        return remarks_on(counts)
 
     def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
         if is_first and not memory["cutter"].is_full:  # a test file may lack someone
@@ -247,6 +270,26 @@ class _ResponseStep(Step):
 
     def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
         return (stretches.by_response(rows)[0] if stretches.has_stretches(rows.schema) else rows for rows in tables)
+
+
+@dataclasses.dataclass
+class _LinkStep(Step):
+    pause_seconds: float
+
+    verb = "Linking"
+
+    def features(self, given: datasets.Features) -> datasets.Features:
+        check_columns(given)
+        return datasets.Features(given | MESSAGES | LINKS)
+
+    def read(self, rows: Rows) -> Iterator[pa.Table]:
+        return whole_chats(rows, tuple(features_in(rows)))
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        return (with_inferred_links(linked(rows, counts), self.pause_seconds, counts) for rows in tables)
+
+    def remarks(self, counts: Counts) -> list[str]:
+        return remarks_on(counts)
 
 
 class _CleanStep(Step):

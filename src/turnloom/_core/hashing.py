@@ -78,7 +78,7 @@ def _package_digest(package: str) -> str:
     assert spec is not None
     assert spec.origin is not None
     hasher = xxhash.xxh3_128()
-    for path in sorted(Path(spec.origin).parent.rglob("*.py")):
+    for path in sorted(path for suffix in ("py", "npz") for path in Path(spec.origin).parent.rglob(f"*.{suffix}")):
         hasher.update(path.read_bytes())
     return hasher.hexdigest()
 

@@ -24,10 +24,14 @@ MESSAGES = {
     "topic": Value("string"),
     "addressee": Value("string"),
     "names": List({"name": Value("string"), "speaker": Value("string")}),
-    "has_links": Value("bool"),
+    "has_links": Value("bool"),  # the source says what it answers, if anything, so that no link is inferred for it
+    "starts_thread": Value("bool"),  # the source says that it answers nothing
     "details": Value("string"),  # JSON of what else a model's message has, such as tool calls
 }
 TEXT, NOTICE, MEDIA, FORWARDED, BOT = KINDS = ("text", "notice", "media", "forwarded", "bot")
+
+# Where a message's link is from, and how sure it is. `link` adds these, and a conversation has those of its response.
+LINKS = {"link_kind": Value("string"), "link_score": Value("float32")}
 
 # Conversations that were cut from a chat.
 CUT = {
@@ -36,7 +40,10 @@ CUT = {
     "time": MESSAGES["time"],
     "score": MESSAGES["score"],
     "is_response": List(Value("bool")),
+    **LINKS,
 }
+# With `log_order`, for each turn: the number of the first speaker whom it names, and the time until the response.
+LOG_ORDER = {"named": _NUMBERS, "seconds_before": List(Value("float32"))}
 
 # With `assistant`, a row is a stretch of a chat, and this column has an entry for each of its responses.
 RESPONSES = "responses"
@@ -44,6 +51,6 @@ RESPONSE_LIST = List(
     {
         "turns": _NUMBERS,  # the places of those that a row of its own has
         "recent": Value("int32"),  # how many turns just before it are its context, wherever its link leads
-        **{name: CUT[name] for name in ("source", "thread", "time", "score")},
+        **{name: CUT[name] for name in ("source", "thread", "time", "score", *LINKS)},
     }
 )

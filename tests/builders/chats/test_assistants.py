@@ -118,7 +118,7 @@ KINDS = {
 def test_redacting(texts_of, kind):
     talk = [("kim", f"see {text}, ok", None) for texts in KINDS.values() for text in texts]
     expected = [f"see {f'[{kind}]' if own == kind else text}, ok" for own, texts in KINDS.items() for text in texts]
-    assert texts_of(talk, redact=["none", kind], max_turns=99) == ["|".join(expected)]
+    assert texts_of(talk, redact=["none", kind], max_turns=99, linked_only=False) == ["|".join(expected)]
 
 
 def test_redacting_leaves_other_numbers(texts_of):

@@ -42,7 +42,7 @@ def test_slackdump_has_replies_inside_and_a_file_for_each_channel(tmp_path):
         write(tmp_path / f"C{at}.json", {"channel_id": f"C{at}", "messages": [slack_message(at, "U1", "alone")]})
     rows, counts = read("slack", tmp_path)
     assert (len(rows), rows[-1]["utterances"], rows[-1]["reply_to"]) == (2, ["tea?", "yes", "no"], [-1, 0, 0])
-    assert counts["skipped:no link and no neighbour"] == 2
+    assert counts["skipped:no reply link"] == 2
 
 
 def test_slack_speakers_wrote_the_words(tmp_path):
@@ -51,7 +51,12 @@ def test_slack_speakers_wrote_the_words(tmp_path):
     day = [slack_message(0, "U1", "<@U1> uploaded a file", **upload), slack_message(1, None, "commented on", **comment)]
     day += [slack_message(2 + at, "U9", "hm", bot_id="B1", username=name) for at, name in enumerate(["ola", "pia"])]
     day += [slack_message(4, "U2", "ok"), slack_message(5, "U1", "Slack's words", 5, subtype="huddle_thread")]
-    rows, _ = read("slack", write(tmp_path / "2016-03-04.json", [*day, slack_message(6, "U2", "coming", 5)]))
+    rows, _ = read(
+        "slack",
+        write(tmp_path / "2016-03-04.json", [*day, slack_message(6, "U2", "coming", 5)]),
+        linked_only=False,
+        min_link_score=1,
+    )
     assert column(rows, "utterances") == [["my list", "add milk", "hm", "hm", "ok"], ["[no text]", "coming"]]
     assert rows[0]["speakers"] == [1, 2, 3, 4, 2]
 
@@ -91,7 +96,7 @@ def test_telegram_topics_stay_apart(tmp_path, has_starts):
     starts = [{"id": id, "type": "service", "date": "2024-03-01", "action": "topic_created"} for id in (1, 2)]
     said = [telegram_message(id, f"P{id}", f"topic {1 + id % 2}", 1 + id % 2) for id in range(4, 10)]
     rows, counts = telegram(tmp_path, *starts * has_starts, *said)
-    assert column(rows, "utterances") == [["topic 1"] * 3, ["topic 2"] * 3]
+    assert column(rows, "utterances") == [["topic 1"] * 2, ["topic 2"] * 2, ["topic 1"] * 3, ["topic 2"] * 3]
     assert "changed:links to missing messages dropped" not in counts
 
 
@@ -105,7 +110,7 @@ def test_telegram_forwards_are_their_authors_and_no_responses(tmp_path):
     ]
     [row], counts = telegram(tmp_path, *said)
     assert (row["utterances"][1:], row["speakers"]) == (["closed, says @user", "see you", "that is all"], [1, 2, 1, 3])
-    assert (counts["counts:forwarded messages"], counts["skipped:forwarded, at a window's end"]) == (3, 1)
+    assert (counts["counts:forwarded messages"], counts["skipped:no reply link"]) == (3, 1)
 
 
 def test_telegram_peer_that_is_this_chat(tmp_path):
@@ -120,7 +125,7 @@ def channel(*messages):
 def test_discord_webhooks_post_for_many(tmp_path):
     authors = [{"id": "3", "name": name, "isBot": True} for name in ("ola_1", "pia_2", "ola_1")]
     said = [discord_message(at, "x", "hm", author=author) for at, author in enumerate(authors)]
-    assert column(stream("discord", write(tmp_path / "a.json", channel(*said))), "speakers") == [[1, 2, 1]]
+    assert column(stream("discord", write(tmp_path / "a.json", channel(*said))), "speakers")[-1] == [1, 2, 1]
 
 
 def test_discord_files_of_one_channel_and_their_attachments(tmp_path):
@@ -135,7 +140,7 @@ def test_discord_files_of_one_channel_and_their_attachments(tmp_path):
 def test_discord_early_replies_and_unknown_types(tmp_path):
     said = [discord_message(1, "kim", "?", type="99"), discord_message(2, "lee", "early", 1, type="Default")]
     said += [discord_message(3, "ravi", "news", type="Default", reference={"messageId": "2", "channelId": "8"})]
-    [row], counts = read("discord", write(tmp_path / "a.json", channel(*said)))
+    [row], counts = read("discord", write(tmp_path / "a.json", channel(*said)), min_link_score=1)
     assert (row["utterances"], counts["counts:references that are not replies"]) == (["[no text]", "early"], 1)
 
 
@@ -157,7 +162,7 @@ def test_discord_csv(tmp_path, corpus, date):
         {"AuthorID": id, "Author": name, "Date": date.format(at), "Content": text, "Attachments": "", "Reactions": ""}
         for at, (id, name, text) in enumerate(said)
     ]
-    [row], counts = read(corpus, write(tmp_path / "tea.csv", as_csv(lines)).parent)
+    [_, row], counts = read(corpus, write(tmp_path / "tea.csv", as_csv(lines)).parent)
     assert (row["utterances"], row["speakers"]) == (["tea?", "yes :cup:", "no"], [1, 2, 3])
     assert counts["skipped:system message"] == 1
 
@@ -165,7 +170,7 @@ def test_discord_csv(tmp_path, corpus, date):
 @pytest.mark.parametrize("time", ["NOT_RECORDED", "02:10.5"])
 def test_convokit_times_that_are_no_dates(tmp_path, time):
     lines = [{"id": id, "speaker": id, "text": id, "conversation_id": "b", "timestamp": time} for id in "bac"]
-    [row], counts = read("convokit", write(tmp_path / "utterances.jsonl", lines))
+    [*_, row], counts = read("convokit", write(tmp_path / "utterances.jsonl", lines))
     assert (row["utterances"], counts["changed:times that are no dates ignored"]) == (["b", "a", "c"], 3)
 
 
@@ -183,7 +188,7 @@ def test_messenger_and_instagram(tmp_path):
         content = {"participants": [{"name": "Ivo Kerr"}], "messages": messages}
         write(tmp_path / "inbox" / "ivokerr_123" / f"message_{number}.json", content)
     write(tmp_path / "ads" / "topics.json", {"topics": ["tea"]})
-    [row], counts = read("messages", tmp_path)
+    [*_, row], counts = read("messages", tmp_path)
     assert (row["utterances"], row["speakers"]) == (["un café ?", "oui", "merci 🙂"], [1, 2, 1])
     assert row["source"].startswith("inbox/user/message_1.json")
     assert (counts["skipped:no text"], counts["skipped:system message"]) == (2, 1)

@@ -37,7 +37,7 @@ def test_irc_lines_and_links(tmp_path):
     rows, counts = read("irc-disentanglement", write_irc(tmp_path, log, links))
     assert rows[2]["utterances"] == ["a\x0cb\u2028c\x85d", "caf\ufffd for @user", "nods", "waves"]
     assert (rows[2]["speakers"], rows[2]["reply_to"]) == ([1, 2, 1, 2], [-1, 0, 1, 2])
-    assert (rows[3]["utterances"], rows[3]["reply_to"]) == (["not annotated", "nor this"], [-1, -1])
+    assert (len(rows), counts["skipped:no reply link"], counts["counts:inferred links"]) == (3, 2, 0)
     assert counts["skipped:system message"] == 2
     for change in ("undecodable bytes replaced", "extra parents dropped", "links from missing messages dropped"):
         assert counts[f"changed:{change}"] == 1
@@ -70,7 +70,7 @@ def test_molweni_wrapped_and_stac(tmp_path):
     [dialogue] = records("molweni", [("A", "wood?", None), ("B", "no", 0), ("C", "A: hi", None), ("A", "ho", None)])
     dialogue["relations"] += [{"x": 3, "y": 2, "type": "Conditional"}, {"x": 0, "y": 9, "type": "QAP"}]
     rows, counts = read("molweni", write(tmp_path / "stac.json", as_lines([dialogue])))
-    assert column(rows, "reply_to") == [[-1, 0], [-1, -1]]
+    assert column(rows, "reply_to") == [[-1, 0]]
     assert counts["changed:links to later messages dropped"] == 1
     for folder in ("DP", "MRC"):
         write(tmp_path / "repo" / folder / "dev.json", {"data": {"title": "dev", "dialogues": [dialogue]}})
@@ -88,7 +88,7 @@ def test_convokit(tmp_path, keys):
     assert row["utterances"] == ["[no text]", "[no text]", "thanks u/kim_1"]
     assert stream("convokit", tmp_path, keep_names=False)[0]["utterances"][2] == "thanks @user"
     assert (row["speakers"], row["reply_to"]) == ([1, 2, 3], [-1, 0, 1])
-    assert counts["skipped:no link and no neighbour"] == 1
+    assert counts["skipped:no reply link"] == 1
 
 
 def test_slack(tmp_path):
@@ -109,7 +109,7 @@ def test_slack(tmp_path):
     write(tmp_path / "dev" / "2023-11-15.json", second)
     write(tmp_path / "test" / "2023-11-14.json", [slack_message(0, "U01", "hi"), slack_message(1, "U02", "<@U01> ho")])
     assert list(turnloom.load_dataset("slack", data_dir=tmp_path)) == ["train"]
-    rows, counts = read("slack", tmp_path, drop_bots=False)
+    rows, counts = read("slack", tmp_path, drop_bots=False, linked_only=False, min_link_score=1)
     thread = ["R&D <3 &lt;", "see this (https://e.org/?a&b) in #dev @here", "ask @user", "built \ufffd"]
     assert column(rows, "utterances")[2:] == [thread, ["orphan 0", "orphan 1"], ["hi", "@user ho"]]
     assert (rows[2]["speakers"], rows[2]["reply_to"]) == ([1, 2, 2, 3], [-1, 0, 0, 0])
@@ -138,7 +138,7 @@ def test_discord(tmp_path):
     write(tmp_path / "dev [7].json", {"guild": {"id": "1"}, "channel": {"id": "7"}, "messages": first})
     write(tmp_path / "dev [7] [part 2].json", {"guild": {"id": "1"}, "messages": second, "messageCount": 2})
     write(tmp_path / "empty [8].json", {"guild": {"id": "1"}, "messages": []})
-    rows, counts = read("discord", tmp_path)
+    rows, counts = read("discord", tmp_path, linked_only=False, min_link_score=1)
     assert column(rows, "reply_to") == [[-1, -1], [-1, 0], [-1, 0, 1]]
     assert (rows[2]["utterances"], rows[2]["speakers"]) == (["[no text]", "@user look @user :cat:", "cute"], [1, 2, 3])
     assert counts["counts:references that are not replies"] == 2

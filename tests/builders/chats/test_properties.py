@@ -121,7 +121,11 @@ SEEDS = {
     "table": ("messages", as_csv([row | {"date": "13/03/24", "time": "9:01", "to": "kim"} for row in table(TALK)])),
     "json": ("messages", as_lines([row | {"thread_id": 0, "name": "K", "ts": 5, "group": 1} for row in table(TALK)])),
     "meta": ("messages", json.dumps({"messages": [meta_message(at, "Zoë", "é") for at in range(3)]})),
-    "discord.csv": ("discord", "AuthorID,Author,Date,Content,Attachments\n" + "1,kim,04-Mar-24 10:00 AM,hi,\n" * 3),
+    "discord.csv": (
+        "discord",
+        "AuthorID,Author,Date,Content,Attachments\n"
+        + "1,kim,04-Mar-24 10:00 AM,hi,\n2,lee,04-Mar-24 10:00 AM,ho,\n" * 2,
+    ),
     **{corpus: (corpus, as_lines(records(corpus))) for corpus in ("slack", "discord", "telegram", "convokit")},
 }
 PIECES = [

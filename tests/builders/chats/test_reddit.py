@@ -27,7 +27,7 @@ ROWS = [["green or black?", "salt & milk > sugar at ?a=1&copy=2"], ["my chain sl
 def test_posts_are_apart_and_links_hold(tmp_path, caplog, corpus, form):
     rows, counts = read(corpus, write(tmp_path / "comments", form(COMMENTS)))
     assert (column(rows, "utterances"), column(rows, "reply_to")) == (ROWS, [[-1, 0], [-1, 0]])
-    assert (counts["skipped:no text"], counts["skipped:no link and no neighbour"]) == (1, 2)
+    assert (counts["skipped:no text"], counts["skipped:no reply link"]) == (1, 2)
     assert "could not be resolved" not in caplog.text
 
 

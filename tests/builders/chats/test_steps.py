@@ -52,7 +52,8 @@ def test_a_message_is_as_it_was_read(files):
         "source": "chat.csv, line 3",
         "topic": None,
         "addressee": None,
-        "has_links": True,
+        "has_links": False,
+        "starts_thread": False,
         "mood": "glad",
         "details": None,
         "names": [{"name": "Bob", "speaker": "u2"}],
@@ -126,7 +127,7 @@ def test_any_dataset_with_speakers_and_texts_is_cut():
     assert (list(talks["source"]), list(talks["reply_to"])) == (["row 0", "row 3"], [[-1, 0]] * 2)
     assert_accounted_for(Provenance.of(talks).counts())
     bare = messages.select_columns(["speaker", "text"])
-    assert [len(row["utterances"]) for row in turnloom.cut(bare.to_iterable_dataset())] == [4]
+    assert [len(row["utterances"]) for row in turnloom.cut(bare.to_iterable_dataset())] == [2, 3, 4]
     assert list(turnloom.cut(bare, split_fractions=[0.5, 0.5])) == ["train", "validation"]
 
 
@@ -159,7 +160,8 @@ def test_cleaned_messages_are_cut_to_the_same_turns():
     messages = rows_of(*({"speaker": speaker, "text": text} for speaker, text in said))
     cleaned = turnloom.clean(messages)
     assert (cleaned[2]["text"], cleaned[2]["mentions"]) == ("yes, ask @user", ["ola_7", "kim"])
-    assert [list(turnloom.cut(own)["utterances"]) for own in (messages, cleaned)] == [[["tea?", "yes, ask @user"]]] * 2
+    for row in (turnloom.cut(own)[-1] for own in (messages, cleaned)):
+        assert (row["utterances"], row["reply_to"]) == (["tea?", "rain", "yes, ask @user"], [-1, 0, 0])
     assert turnloom.clean(rows_of({"utterances": ["hi @kim", "ok"]}))[0] == {"utterances": ["hi @user", "ok"]}
 
 

@@ -19,10 +19,10 @@ def texts_of(rows_of):
 
 def test_no_id_and_an_addressee(rows_of):
     text = "dialogueID,from,to,text\n7,kim,,a\n7,lee,kim,b\n7,kim,Lee,c\n8,kim,ravi,ok\n8,ravi,zed,ok\n"
-    first, second = rows_of(text)
+    _, first, second = rows_of(text, linked_only=False)
     assert [first[name] for name in ("speakers", "addressees", "reply_to")] == [[1, 2, 1], [-1, 1, 2], [-1, 0, 1]]
     assert (second["addressees"], second["reply_to"]) == ([2, -1], [-1, -1])
-    assert rows_of(text, linked_only=True) == [first]
+    assert rows_of(text, linked_only=True)[1:] == rows_of(text)[1:] == [first]
 
 
 def test_support_tweets(rows_of, caplog):
@@ -36,16 +36,16 @@ def test_support_tweets(rows_of, caplog):
     assert "looks like" not in caplog.text
 
 
-def test_no_window_jumps_over_a_turn(texts_of):
+def test_no_row_of_a_dialogue_jumps_over_a_turn(texts_of):
     said = ["Ola,a", "Pia,b", "Ola,c", "Pia,d", 'Ola,"Pia, e"', "Pia,f", "Ola,g"]
-    assert texts_of("\n".join(["speaker,text", *said])) == ["abc", "de", "fg"]
+    assert texts_of("\n".join(["speaker,text", *said])) == ["abcdefg"[:end] for end in range(2, 8)]
 
 
 TIMES = {
     "apart": ("date,time", "2024-03-14,17:00", "2024-03-14,17:01", "2024-03-14,9:00", "2024-03-14,9:01"),
     "apart, pm": ("Date,Time", "3/14/24,5:00 PM", "3/14/24,5:01 PM", "3/14/24,9:00 AM", "3/14/24,9:01 AM"),
     "sheet": ("date,time", "45365,0.7", "45365,0.701", "45365,09:00", "45365,09:01"),
-    "whole beside": ("date,time", *(f"2024-03-14,{1710400000 + step}" for step in (9000, 9001, 0, 1))),
+    "whole beside": ("date,time", *(f"2024-03-14,{1710400000 + step}" for step in (29000, 29001, 0, 1))),
     "compact": ("timestamp", "20240314170000", "20240314170100", "20240314090000", "20240314090100"),
     "order from others": ("date", "13/02/2024 09:00", "13/02/2024 09:01", "01/02/2024 23:55", "02/02/2024 00:05"),
 }
@@ -70,14 +70,14 @@ def test_clocks_with_no_date_follow_the_file(texts_of):
 
 def test_two_columns_for_the_speaker(rows_of, caplog):
     text = "user_id,sender,text\nu1,user,a\nu1,bot,b\nu1,user,c\nu1,bot,d\n"
-    assert column(rows_of(text), "speakers") == [[1, 2, 1, 2]]
+    assert column(rows_of(text), "speakers")[-1] == [1, 2, 1, 2]
     assert "--speaker-column 'user_id' or --speaker-column 'sender'" in caplog.text
-    assert column(rows_of(text, speaker_column="user_id"), "speakers") == [[1, 1, 1, 1]]
-    assert column(rows_of("user_id,name,text\n1,kim,a\n2,lee,b\n1,kimmy,c\n"), "speakers") == [[1, 2, 1]]
+    assert column(rows_of(text, speaker_column="user_id", linked_only=False), "speakers") == [[1, 1, 1, 1]]
+    assert column(rows_of("user_id,name,text\n1,kim,a\n2,lee,b\n1,kimmy,c\n"), "speakers")[-1] == [1, 2, 1]
 
 
 def test_names_in_another_case_are_one_person_but_ids_are_not(rows_of):
-    assert column(rows_of("speaker,text\nAna,a\nBo,b\nANA ,c\n"), "speakers") == [[1, 2, 1]]
+    assert column(rows_of("speaker,text\nAna,a\nBo,b\nANA ,c\n"), "speakers")[-1] == [1, 2, 1]
     assert column(rows_of("user_id,text\naB,a\nAb,b\n"), "speakers") == [[1, 2]]
 
 

@@ -107,23 +107,23 @@ def test_a_hopeless_file_is_not_read_to_its_end(tmp_path, monkeypatch):
 
 def test_linked_only(tmp_path):
     path = write(tmp_path / "chat.csv", as_csv(table(HALF_LINKED)))
-    rows, counts = read("messages", path, linked_only=True)
-    assert rows == stream("messages", path)[:2]
-    assert (column(rows, "reply_to"), counts["skipped:in an unlinked window"]) == ([[-1, 0], [-1, 0, 0]], 2)
+    rows, counts = read("messages", path, linked_only=True, min_link_score=1)
+    assert rows == stream("messages", path, linked_only=False, min_link_score=1)[:2]
+    assert (column(rows, "reply_to"), counts["skipped:no reply link"]) == ([[-1, 0], [-1, 0, 0]], 2)
 
 
 @pytest.mark.parametrize(
     ("recipe", "flags", "is_warned"),
     [
-        ("cross-encoder", [], True),
-        ("cross-encoder", ["--linked-only"], False),
-        ("mpc-bert", ["--objectives", "mlm,nsp"], True),
-        ("mpc-bert", ["--objectives", "mlm"], False),
-        ("addressee", [], False),
+        ("cross-encoder", ["--no-linked-only"], True),
+        ("cross-encoder", [], False),
+        ("mpc-bert", ["--no-linked-only", "--objectives", "mlm,nsp"], True),
+        ("mpc-bert", ["--no-linked-only", "--objectives", "mlm"], False),
+        ("addressee", ["--no-linked-only"], False),
     ],
 )
 def test_recipes_that_rely_on_a_true_reply_warn(tmp_path, build, recipe, flags, is_warned):
     talk = [*HALF_LINKED, ("kim", "v", None), ("lee", "w", 5)]
-    done = build(write(tmp_path / "chat.csv", as_csv(table(talk))), *flags, recipe=recipe)
+    done = build(write(tmp_path / "chat.csv", as_csv(table(talk))), "--min-link-score", 1, *flags, recipe=recipe)
     assert done.status == 0, done.err
     assert ("1 of 4 rows end in a message with no reply link" in done.err) == is_warned

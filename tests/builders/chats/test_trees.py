@@ -20,7 +20,7 @@ from .fixtures import TALK, as_csv, as_lines, assert_accounted_for, column, posi
 
 
 def around(parents, reply, limit):
-    return Trees(np.array(parents), np.ones(len(parents), bool)).around(np.array([reply]), limit).values.tolist()
+    return Trees(np.array(parents), np.full(len(parents), -1)).around(np.array([reply]), limit).values.tolist()
 
 
 def rows_of(tmp_path, talk, **options):
@@ -58,7 +58,7 @@ def test_a_conversation_is_one_tree_and_as_full_as_can_be(draws, limit):
 def test_bad_links_are_dropped_and_counted(tmp_path):
     talk = [("a", "0", 1), ("b", "1", 0), ("a", "2", 2), ("b", "3", 99), ("c", "4", [0, 1, 5]), ("c", "5", 4)]
     rows, counts = rows_of(tmp_path, talk)
-    assert [positions(row) for row in rows] == [[0, 1], [2, 3], [0, 1, 4], [0, 1, 4, 5]]
+    assert [positions(row) for row in rows] == [[0, 1], [0, 1, 4], [0, 1, 4, 5]]
     assert rows[-1]["reply_to"] == [-1, 0, 1, 2]
     assert rows[-1]["addressees"] == [-1, 1, 2, 3]
     assert counts["changed:links to later messages dropped"] == 3
@@ -73,24 +73,16 @@ def test_a_message_with_no_text_keeps_the_links_through_it(tmp_path):
     assert counts["skipped:too far above a reply with text"] == 1
 
 
-def test_links_are_inferred_only_where_the_source_has_none(tmp_path):
-    talk = [("kim", "a", None), ("kim", "b", None), ("lee", "kim: c", None), ("kim", "ok @lee", None)]
-    rows, counts = rows_of(tmp_path, talk)
-    assert (rows[-1]["utterances"], rows[-1]["reply_to"]) == (["b", "c", "ok @user"], [-1, 0, 1])
-    assert (counts["counts:given links"], counts["counts:inferred links"]) == (0, 2)
-    _, counts = rows_of(tmp_path, [*talk, ("lee", "d", 0)])
-    assert (counts["counts:given links"], counts["counts:inferred links"]) == (1, 0)
-
-
 def test_windows_break_at_pauses_and_leave_nobody_alone(tmp_path):
     minutes = [*range(8), 100, 200, 201]
-    records = [{"id": at, "speaker": at % 2, "text": "hm", "time": 60 * time} for at, time in enumerate(minutes)]
+    records = [{"id": at, "speaker": at % 3, "text": "hm", "time": 60 * time} for at, time in enumerate(minutes)]
     path = write(tmp_path / "chat.csv", as_csv(records))
-    rows, counts = read("messages", path)
+    options = {"linked_only": False, "min_link_score": 1}
+    rows, counts = read("messages", path, **options)
     assert [positions(row) for row in rows] == [[0, 1, 2, 3, 4, 5], [6, 7], [9, 10]]
     assert {parent for row in rows for parent in row["reply_to"]} == {-1}
     assert counts["skipped:no link and no neighbour"] == 1
-    assert [len(row["speakers"]) for row in stream("messages", path, max_pause_minutes=120)] == [7, 4]
+    assert [len(row["speakers"]) for row in stream("messages", path, max_pause_minutes=95, **options)] == [7, 2, 2]
 
 
 def test_threads_differ_across_files_and_ignore_the_folder(tmp_path):
