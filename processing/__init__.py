@@ -9,6 +9,7 @@ from turnloom.processing.focus import FocusBart, FocusGpt2
 from turnloom.processing.glue import Glue
 from turnloom.processing.ioi import Ioi
 from turnloom.processing.mpc_bert import MpcBert
+from turnloom.processing.parent import Parent
 from turnloom.processing.turn_labels import Addressee, Speaker
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Glue",
     "Ioi",
     "MpcBert",
+    "Parent",
     "Recipe",
     "Speaker",
 ]
@@ -30,6 +32,7 @@ _EXAMPLES: dict[type[Recipe], str] = {
     Addressee: "max_utr_num=10",
     Speaker: "max_utr_num=10",
     CrossEncoder: "negatives=4",
+    Parent: "max_utr_num=21",
     Ioi: 'vectors="word2vec.txt"',
     Dam: 'vocabulary="words.txt"',
     Glue: 'style="transformers"',

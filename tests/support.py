@@ -29,7 +29,8 @@ CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def sample(corpus, **arguments):
-    return turnloom.load_dataset(corpus, data_dir=sample_folder(corpus), **{"split": "train"} | arguments)
+    usual = {"split": "train"} | (turnloom.Parent.corpus_options if corpus == turnloom.Parent.default_corpus else {})
+    return turnloom.load_dataset(corpus, data_dir=sample_folder(corpus), **usual | arguments)
 
 
 def talk(utterances, speakers, reply_to=None):

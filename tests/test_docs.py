@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support import ROOT, lay_out_examples, run_examples
-from turnloom._core.tables import CUT, MESSAGES
+from turnloom._core.tables import CUT, LOG_ORDER, MESSAGES
 from turnloom.builders import _CORPORA
 from turnloom.processing import _RECIPES
 
@@ -42,7 +42,9 @@ def test_the_table_of_corpora_by_recipes_is_true():
         for recipe in names
     }
     assert listed == {
-        (corpus, name): not recipe().missing_columns(CUT if builder.columns is MESSAGES else builder.columns)
+        (corpus, name): not recipe().missing_columns(
+            CUT | LOG_ORDER if builder.columns is MESSAGES else builder.columns
+        )
         for corpus, builder in _CORPORA.items()
         for name, recipe in _RECIPES.items()
     }

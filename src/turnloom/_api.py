@@ -36,6 +36,7 @@ from turnloom.processing import (
     Glue,
     Ioi,
     MpcBert,
+    Parent,
     Recipe,
     Speaker,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "Ioi",
     "MpcBert",
     "OutputError",
+    "Parent",
     "Recipe",
     "RecordError",
     "SettingsError",

@@ -19,6 +19,7 @@ REAL = {
     "addressee": [("ubuntu-irc", "ubuntu_irc"), ("molweni", "molweni")],
     "speaker": [("ubuntu-irc", "ubuntu_irc"), ("personachat", "personachat")],
     "cross-encoder": [("ubuntu-irc", "ubuntu_irc"), ("ubuntu-v2", "ubuntu_v2"), ("personachat", "personachat")],
+    "parent": [("irc-disentanglement", "irc_disentanglement/dev"), ("molweni", "molweni")],
     "ioi": [("douban", "douban"), ("ubuntu-v2", "ubuntu_v2")],
     "dam": [("ecommerce", "ecommerce")],
     "glue": [("glue/stsb", "glue"), ("xnli/en", "glue")],
@@ -95,7 +96,7 @@ def test_the_sample_is_built_and_shown(name, cli, tmp_path):
 @pytest.mark.parametrize(("name", "corpus", "folder"), [(name, *real) for name in _RECIPES for real in REAL[name]])
 def test_real_files(name, corpus, folder, shared, cli, tmp_path):
     path = shared / "data" / folder
-    talks = next(iter(turnloom.load_dataset(corpus, data_dir=path, limit=60).values()))
+    talks = next(iter(turnloom.load_dataset(corpus, data_dir=path, limit=60, **_RECIPES[name].corpus_options).values()))
     recipe = recipe_for(name, talks)
     (split,) = turnloom.build(talks, recipe, tmp_path)["splits"].values()
     streamed = sum(len(next(iter(batch.values()))) for batch in turnloom.stream(talks, recipe, batch_size=256))

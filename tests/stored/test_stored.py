@@ -10,13 +10,13 @@ import pytest
 import turnloom
 from support import assert_same_arrays, read_output
 from turnloom._output.manifest import Output
-from turnloom.processing import _RECIPES
 
 from . import pinning, pinning_orders, pinning_outputs
 
 FIRST = Path(__file__).parent / "format-1"
 OUTPUTS = ["parquet", "arrow", "tfrecord", "tfrecord-gzip", "torch"]
 STATES = json.loads((FIRST / pinning_outputs.NAME).read_text())
+PINNED = list(json.loads((FIRST / pinning.NAME).read_text()))
 OF_RECIPES = sorted(path.name for path in (FIRST / "outputs").iterdir())
 
 
@@ -45,7 +45,7 @@ def test_a_state_of_format_1_goes_on_with_the_same_batch(kind, toy):
 
 
 @pytest.mark.parametrize("kind", pinning.KINDS)
-@pytest.mark.parametrize("name", [name for name in _RECIPES if name != "chat"])  # which now quotes the turn answered
+@pytest.mark.parametrize("name", [name for name in PINNED if name != "chat"])  # which now quotes the turn answered
 def test_every_recipes_state_of_format_1_goes_on_with_the_same_batches(name, kind):
     saved = json.loads((FIRST / pinning.NAME).read_text())[name][kind]
     batches = pinning.open_stream(name, kind)
@@ -85,7 +85,7 @@ def fate(open_stream, state):
 
 
 @pytest.mark.parametrize("kind", pinning.KINDS)
-@pytest.mark.parametrize("name", _RECIPES)
+@pytest.mark.parametrize("name", PINNED)
 def test_under_todays_defaults_a_state_of_format_1_keeps_its_place(name, kind):
     state = json.loads((FIRST / pinning.NAME).read_text())[name][kind]["state"]
     assert fate(lambda: pinning.open_stream(name, kind, lambda recipe: recipe), state) == "resumes"

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from turnloom._catalog.loading import load_dataset
+from turnloom._catalog.loading import load_dataset, load_messages
 from turnloom._catalog.names import RECIPES, corpus_named, mixture_named
 from turnloom._catalog.recognizing import corpus_of, files_at
 from turnloom._cli.flags import flag_of, other_options, typed
@@ -30,7 +30,10 @@ _ON_ERROR = "on_error"  # and one serves both a reader and a recipe
 
 @dataclass(frozen=True)
 class Invocation:
-    """A recipe, and how to load its data. Only `check` may have no recipe."""
+    """A recipe, and how to load its data. Only `check` may have no recipe.
+
+    `load(as_messages=True)` gives a chat's messages, and None for any other corpus.
+    """
 
     recipe: Any
     load: Callable[..., Any]
@@ -96,15 +99,22 @@ class RecipeGroup(click.Group):
                 raise SettingsError(f"{corpus} loads its own sources. Leave out --data, --sample and --cache-dir.")
             files = data_files_of([_sample(recipe, corpus, data)] if sample else data)
 
-            def load(**more: Any) -> Any:
+            def load(as_messages: bool = False, **more: Any) -> Any:
                 more = typed(options, values) | more | {"cache_dir": cache_dir}
                 more |= {_ON_ERROR: values[_ON_ERROR]} if values.get(_ON_ERROR) else {}
                 if mixture:
-                    return mixture
+                    return None if as_messages else mixture
                 found = _recognized(corpus, files, more) if files and not (named_corpus or sample) else corpus
-                if name and values[_KEEP] and issubclass(corpus_named(found)[0], ChatCorpus):
+                kind = corpus_named(found)[0]
+                is_chat, config = issubclass(kind, ChatCorpus), kind.BUILDER_CONFIG_CLASS
+                if name and values[_KEEP] and is_chat:
                     more[_KEEP] = values[_KEEP]
-                return load_dataset(found, data_files=files, **more)
+                if as_messages:
+                    own = {key: value for key, value in more.items() if key not in ("limit", *step_options(config))}
+                    return load_messages(found, data_files=files, **own) if is_chat else None
+                known = {spec.name for spec in options_of(config)}
+                wanted = {key: value for key, value in recipe.corpus_options.items() if key in known}
+                return load_dataset(found, data_files=files, **wanted | more)
 
             given = Invocation(recipe(**typed(settings, values)) if name else None, load)
             self._run(given, **{key: values[key] for key in passed_on})

@@ -17,6 +17,7 @@ from turnloom._engine.sources import sources_of, split_names
 from turnloom._io.own_files import MANIFEST
 from turnloom._io.permissions import create_empty, openness
 from turnloom._output.manifest import Output
+from turnloom._viewer.links import stretch_of
 from turnloom._viewer.page import render_page
 from turnloom._viewer.preview import Preview, preview_output, preview_recipe
 from turnloom._viewer.terminal import print_preview
@@ -38,7 +39,7 @@ def _params() -> list[click.Parameter]:
             ["--html"],
             type=click.Path(dir_okay=False, path_type=Path),
             callback=_check_page,
-            help="Also write a page with these rows, lengths, labels, targets and what `check` finds.",
+            help="Also write a page with these rows, lengths, labels, targets, a chat's links and what `check` finds.",
         ),
     ]
 
@@ -58,6 +59,9 @@ def _show_recipe(given: Invocation, split: str | None, rows: int, html: Path | N
     (found,) = sources_of(data, given.recipe, split or split_names(data)[0])
     preview = preview_recipe(found, rows, measure=html is not None)
     preview.report = report_on(data, [found]) if html else None
+    if html and (messages := given.load(as_messages=True)):
+        own = messages.get(found.first.name, next(iter(messages.values())))
+        preview.log = stretch_of(own, found.first.provenance.options)
     _show(preview, html, found.openness)
 
 

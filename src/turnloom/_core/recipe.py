@@ -80,6 +80,7 @@ class Recipe:
         assumes_reply: It takes each row's last turn for a reply, so that unlinked rows get a warning.
         reads_eou: It wants the `__eou__` marks of Ubuntu V2, which are otherwise taken out.
         default_corpus: What the command reads without `--corpus`.
+        corpus_options: What the command passes to a corpus that has these options, unless flags say otherwise.
 
     Example:
         @dataclass(frozen=True, kw_only=True)
@@ -102,6 +103,7 @@ class Recipe:
     window_rows: ClassVar[int] = 2048
     holds_gil: ClassVar[bool] = False
     default_corpus: ClassVar[str] = "ubuntu-irc"
+    corpus_options: ClassVar[Mapping[str, Any]] = {}
 
     seed: int = option(12345, "Fixes every random choice.")
     shuffle: bool = option(False, "Shuffle the rows of the output.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from turnloom._core.inputs import HEAD_ROWS, Rows, batches, features_in
 from turnloom._core.ragged import Array, Ragged, numbers
 from turnloom._core.recipe import Recipe, SplitInfo
-from turnloom._core.tables import CUT, MESSAGES, RESPONSES
+from turnloom._core.tables import CUT, LOG_ORDER, MESSAGES, RESPONSES
 from turnloom.builders import _CORPORA, Corpus
 from turnloom.errors import InputError, SettingsError
 from turnloom.processing.conversations.stretches import by_response, has_stretches
@@ -69,7 +69,9 @@ def _check_columns(features: datasets.Features, recipe: Recipe, name: str) -> No
         return
     corpora = [corpus for corpus, builder in _CORPORA.items() if _columns_of(builder) >= set(missing)]
     hint = f" These corpora have it: {', '.join(corpora)}." if corpora else ""
-    if {"speaker", "text"} <= features.keys():
+    if LOG_ORDER.keys() & missing:
+        hint = " Read or cut a chat with log_order=True (--log-order)."
+    elif {"speaker", "text"} <= features.keys():
         hint = " These are single messages: pass turnloom.cut(messages)."
     raise InputError(
         f"The recipe {recipe.name} needs the column {' and '.join(missing)}, and {name} has only "

@@ -3,14 +3,17 @@
 import html
 import os
 
+import datasets
 from rich.console import Console
 
+from turnloom._core.counts import Counts
 from turnloom._core.options import check_count
 from turnloom._engine.mixture import Mixture
 from turnloom._engine.sources import sources_of, split_names
 from turnloom._engine.splits import Data
 from turnloom._io.storage import PathLike
 from turnloom._output.manifest import Output
+from turnloom._viewer.links import stretch_of
 from turnloom._viewer.page import render_page
 from turnloom._viewer.preview import Preview, preview_output, preview_recipe
 from turnloom._viewer.terminal import print_preview
@@ -42,7 +45,8 @@ def show(
     """Decode the first rows. A notebook displays the result with its masks, labels and links, and `print` gives text.
 
     Args:
-        data: A `Dataset`, a dict of them, or what `mix` returns. With no recipe, a finished output.
+        data: A `Dataset`, a dict of them, or what `mix` returns. With no recipe, a finished output, or a `Dataset` of
+            messages, whose links are drawn.
         recipe: Such as `turnloom.MpcBert()`.
         rows: How many to show.
         split: Which of several splits. By default, the first.
@@ -53,8 +57,10 @@ def show(
     check_count("rows", rows)
     if recipe is None and isinstance(data, str | os.PathLike):
         return Shown(preview_output(Output.at(data), split, rows, measure=False))
+    if recipe is None and isinstance(data, datasets.Dataset) and {"speaker", "text"} <= set(data.column_names):
+        return Shown(Preview("messages and their links", len(data), Counts(), log=stretch_of(data, {})))
     if recipe is None or isinstance(data, str | os.PathLike):
-        raise SettingsError("Pass a dataset and a recipe, or the address of a finished output and no recipe.")
+        raise SettingsError("Pass a dataset and a recipe, or with no recipe a finished output's address or messages.")
     (sources,) = sources_of(data, recipe, split or split_names(data)[0])
     if sources.is_stream:
         raise SettingsError("show needs a Dataset. Load it without streaming=True, and with a limit if it is large.")

@@ -18,6 +18,7 @@ from turnloom._engine.rows import OrderedRows
 from turnloom._engine.sources import SplitSources
 from turnloom._output.manifest import Output
 from turnloom._output.restoring import recipe_of
+from turnloom._viewer.links import ShownMessage
 from turnloom.errors import InputError
 from turnloom.processing import Recipe
 
@@ -35,6 +36,7 @@ class Preview:
     rows: list[Description] = field(default_factory=list)
     measured: int = 0
     report: dict[str, Any] | None = None  # of `check`, which needs the text rows
+    log: list[ShownMessage] = field(default_factory=list)  # a stretch of the chat that the rows were cut from
     lengths: dict[tuple[str, int], Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     labels: dict[str, Counter[tuple[int, str]]] = field(default_factory=lambda: defaultdict(Counter))
 

@@ -24,6 +24,11 @@ def harmless(text: str) -> str:
 
 
 def print_preview(preview: Preview, console: Console) -> None:
+    for number, message in enumerate(() if preview.rows else preview.log):
+        said = harmless(f"speaker {message.speaker}: {message.text}")
+        console.print(
+            Text.assemble((f"{number} ", "dim"), said, (f"  ({message.link_in_words})" * bool(message.kind), "dim"))
+        )
     for number, row in enumerate(preview.rows):
         console.rule(Text(harmless(f"{preview.title}: row {number} of {preview.total:,}")), align="left")
         table = Table.grid(padding=(0, 2))
