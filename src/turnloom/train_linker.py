@@ -18,7 +18,7 @@ from turnloom._core.arrow import flags, with_columns
 from turnloom._core.counts import Counts
 from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
 from turnloom.processing.messages.clean import clean
-from turnloom.processing.messages.linker.candidates import PAIR_FEATURES
+from turnloom.processing.messages.linker.candidates import KINDS, PAIR_FEATURES, RELATION
 from turnloom.processing.messages.linker.log import LEVELS, MESSAGE_FEATURES, Log, log_of
 from turnloom.processing.messages.linker.network import SECOND_WIDTH, WIDTH, Decoder, Weights
 from turnloom.processing.messages.linker.predicting import given_places, line_of
@@ -49,34 +49,46 @@ class Examples(NamedTuple):
 
 
 class Network(torch.nn.Module):
-    """A level's vector is its own plus a sum over the levels below, so that rare ones follow their neighbours."""
+    """What is rare learns from what is like it.
+
+    A level's vector is its own plus a sum over the levels below, and each kind of pair adds its layers to shared ones.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.sizes = [MESSAGE_FEATURES, MESSAGE_FEATURES, PAIR_FEATURES]
+        self.sizes, kinds = [MESSAGE_FEATURES, MESSAGE_FEATURES, PAIR_FEATURES], 1 + KINDS.max() + 1
         self.own, self.steps = (torch.nn.Parameter(0.03 * torch.randn(sum(self.sizes), LEVELS, WIDTH)) for _ in "ab")
-        self.second, self.output = torch.nn.Linear(WIDTH, SECOND_WIDTH), torch.nn.Linear(SECOND_WIDTH, 1, bias=False)
+        self.second = torch.nn.Parameter(0.1 * torch.randn(WIDTH, kinds, SECOND_WIDTH))
+        self.second_bias = torch.nn.Parameter(torch.zeros(kinds, SECOND_WIDTH))
+        self.output = torch.nn.Parameter(0.1 * torch.randn(kinds, SECOND_WIDTH) * (torch.arange(kinds) == 0)[:, None])
 
-    def tables(self) -> tuple[torch.Tensor, ...]:
-        return tuple((self.own + 0.3 * self.steps.cumsum(1)).split(self.sizes))
+    def layers(self) -> list[torch.Tensor]:
+        """In the order of `Weights`."""
+        by_kind = [own[..., :1, :] + own[..., 1:, :] for own in (self.second, self.second_bias, self.output)]
+        return [*(self.own + 0.6 * self.steps.cumsum(1)).split(self.sizes), *by_kind]
 
     def forward(self, examples: Examples, rows: torch.Tensor) -> torch.Tensor:
-        def summed(table: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
-            places = levels.long() + LEVELS * torch.arange(len(table))
-            return torch.zeros(len(levels), LEVELS * len(table)).scatter_(1, places, 1.0) @ table.flatten(0, 1)
-
-        replies, candidates, pairs = self.tables()
+        """For training alone. Whole features drop out, alike for all candidates of a message."""
+        replies, candidates, pairs, second, second_bias, output = self.layers()
         chosen = examples.candidates[rows]
         owners, slots = torch.nonzero((chosen >= 0) | (torch.arange(chosen.shape[1]) == 0), as_tuple=True)
-        hidden = summed(replies, examples.messages[examples.replies[rows]])[owners]
-        hidden = hidden + summed(candidates, examples.messages[chosen[owners, slots]]) * (slots > 0)[:, None]
-        hidden = (hidden + summed(pairs, examples.pairs[rows[owners], slots])).relu()
-        logits = self.output(self.second(torch.dropout(hidden, 0.1, self.training)).relu())[:, 0]
+
+        def summed(table: torch.Tensor, levels: torch.Tensor, dropout: float, own: torch.Tensor) -> torch.Tensor:
+            kept = torch.dropout(torch.ones(len(rows), len(table)), dropout, True)[own]
+            places = levels.long() + LEVELS * torch.arange(len(table))
+            return torch.zeros(len(levels), LEVELS * len(table)).scatter_(1, places, kept) @ table.flatten(0, 1)
+
+        levels, messages = examples.pairs[rows[owners], slots], examples.messages
+        hidden = summed(replies, messages[examples.replies[rows]], 0.3, torch.arange(len(rows)))[owners]
+        hidden = hidden + summed(candidates, messages[chosen[owners, slots]], 0.3, owners) * (slots > 0)[:, None]
+        hidden = (hidden + summed(pairs, levels, 0.2, owners)).relu()
+        by_kind = (((hidden @ second.flatten(1)).view(-1, *output.shape) + second_bias).relu() * output).sum(2)
+        logits = by_kind[torch.arange(len(levels)), torch.from_numpy(KINDS)[levels[:, RELATION].long()]]
         return torch.full(chosen.shape, -torch.inf).index_put((owners, slots), logits)
 
     def weights(self) -> Weights:
-        found = [*self.tables(), self.second.weight.T, self.second.bias, self.output.weight[0]]
-        return Weights(*(part.detach().half().float().contiguous().numpy() for part in found))
+        """Rounded as they are stored."""
+        return Weights(*(part.detach().half().float().contiguous().numpy() for part in self.layers()))
 
 
 def view_of(messages: pa.Table) -> View:

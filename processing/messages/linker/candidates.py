@@ -13,6 +13,10 @@ PAIR_FEATURES = 20
 FARTHEST = 100  # messages back
 
 _NO_PAIR = UNKNOWN - 1
+# The feature that tells whether the candidate's author is named (1 to 6), another is (7), or it is our own (from 8).
+RELATION = 5
+# By its level, the kind of pair: 0 for "starts a thread", 1 for our own message, 2 for a named person's, 3 for others.
+KINDS = np.array([3, 2, 2, 2, 2, 2, 2, 3, 1, 1, 1, 1, 0, 0, 0, 0])
 
 
 class Forest(NamedTuple):
@@ -103,7 +107,7 @@ def describe_candidates(log: Log, forest: Forest, scratch: Scratch, place: int, 
             pairs[size, 1] = UNKNOWN if np.isnan(gap) else SCALE[int(min(gap, len(SCALE) - 1))]
             pairs[size, 2], pairs[size, 3], pairs[size, 4] = SCALE[later], SCALE[ours], SCALE[between]
             # Who names whom, now, before and soon after.
-            pairs[size, 5] = 8 + min(later, 3) if is_ours else naming if naming or called < 0 else 7
+            pairs[size, RELATION] = 8 + min(later, 3) if is_ours else naming if naming or called < 0 else 7
             to_another = has_whom * (7 + (whom == called) + 2 * (whom == last_called))
             pairs[size, 7] = namings[other, 0] if whom == us else 6 if names_us else to_another
             pairs[size, 8] = (them == last_called) + 2 * (them == partner) + 4 * (other == our_parent)

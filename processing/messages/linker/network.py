@@ -10,7 +10,9 @@ from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array
 from turnloom.processing.messages.linker.candidates import (
     FARTHEST,
+    KINDS,
     PAIR_FEATURES,
+    RELATION,
     SLOTS,
     Forest,
     Scratch,
@@ -20,11 +22,15 @@ from turnloom.processing.messages.linker.log import LEVELS, MESSAGE_FEATURES, Lo
 
 WIDTH, SECOND_WIDTH = 32, 32  # of the two hidden layers
 
+_KINDS = KINDS.max() + 1
 _ROWS = max(MESSAGE_FEATURES, PAIR_FEATURES)
 
 
 class Weights(NamedTuple):
-    """The first layer is a sum of one vector for each feature's level: the reply's, the candidate's and the pair's."""
+    """The first layer is a sum of one vector for each feature's level: the reply's, the candidate's and the pair's.
+
+    Each kind of pair has a second layer and an output of its own.
+    """
 
     replies: Array
     candidates: Array
@@ -83,7 +89,7 @@ def _decode(
     The loops over units take their length from an array and have unsigned indices. Only such ones are vectorized.
     """
     (replies, candidates, pairs, second, second_bias, output), (chosen, features, logits) = weights, found
-    width, second_width, ring = np.uint64(len(second) // len(output)), np.uint64(len(output)), FARTHEST + 1
+    width, second_width, ring = np.uint64(len(second) // len(output)), np.uint64(len(output) // _KINDS), FARTHEST + 1
     # The first layer's sums for the latest messages as candidates, and then zeros for "starts a thread".
     as_candidates, as_reply = np.zeros((ring + 1) * WIDTH, np.float32), np.empty(WIDTH, np.float32)
     hidden, top, rows = np.empty(WIDTH, np.float32), np.empty(SECOND_WIDTH, np.float32), np.empty(_ROWS, np.uint64)
@@ -113,11 +119,12 @@ def _decode(
                 for feature in range(PAIR_FEATURES):
                     total += pairs[rows[feature] + unit]
                 hidden[unit] = max(total, zero)
+            kind = np.uint64(KINDS[features[at, slot, RELATION]] * SECOND_WIDTH)
             for unit in range(second_width):
-                total = second_bias[unit]
+                total = second_bias[kind + unit]
                 for below in range(WIDTH):
-                    total += hidden[below] * second[np.uint64(below * SECOND_WIDTH) + unit]
-                top[unit] = max(total, zero) * output[unit]
+                    total += hidden[below] * second[np.uint64(below * _KINDS * SECOND_WIDTH) + kind + unit]
+                top[unit] = max(total, zero) * output[kind + unit]
             logit = zero
             for unit in range(SECOND_WIDTH):
                 logit += top[unit]
