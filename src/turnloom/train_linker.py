@@ -153,7 +153,7 @@ def fit(network: Network, examples: Examples, epochs: int, rate: float = 3e-3) -
         optimizer.step()
 
 
-def train(messages: pa.Table, rounds: tuple[int, ...] = (1, 2, 8)) -> Weights:
+def train(messages: pa.Table, rounds: tuple[int, ...] = (1, 1, 2, 2, 2)) -> Weights:
     """Each round has some epochs, on new views, with the links of the round before."""
     torch.manual_seed(0)
     rng, messages, network = np.random.default_rng(0), cleaned(messages), Network()
