@@ -67,6 +67,7 @@ class Parent(TokenizingRecipe):
         labels = np.where(parents < 0, slots - 1, parents + slots - sizes)
         distinct = texts.take(turns.tail(slots).values).dictionary_encode()  # a message is in many rows
         tokens = self.tokens.encode(distinct.dictionary).head(self.max_seq_length).take(numbers(distinct.indices))
+        by_row = tokens.merge(turns.tail(slots).offsets)
         lengths = np.zeros(speakers.shape, np.int64)
         lengths[np.arange(slots) >= slots - sizes[:, None]] = tokens.lengths
         own, whom = speakers[:, -1:], named[:, -1:]
@@ -75,14 +76,14 @@ class Parent(TokenizingRecipe):
         is_given = flags(pc.equal(batch["link_kind"].cast(pa.string()), "given"))
         return pa.table(
             {
-                "tokens": tokens.merge(turns.tail(slots).offsets).to_arrow(),
+                "tokens": by_row.to_arrow(),
                 "lengths": to_column(lengths, np.int32),
                 **{name: to_column(mark, np.int8) for name, mark in zip(_FLAGS, marks, strict=True)},
                 _SECONDS: to_column(by_slot(known, -1), np.float32),
                 "labels": labels,
                 skipped("its link is not a given one"): ~is_given,
                 skipped("its parent is too far back"): is_given & (labels < 0),
-                **self.tokens.count_tokens(tokens),
+                **self.tokens.count_tokens(by_row),
             }
         )
 

@@ -171,9 +171,8 @@ class _InLogOrder(Contexts):
 
     @property
     def is_wanted(self) -> Array:
-        return np.asarray(
-            (self.parents >= 0) | flags(self._messages["starts_thread"]) | (self._options.linked_only is False)
-        )
+        linked_only, starts = self._options.linked_only, flags(self._messages["starts_thread"])
+        return np.asarray((self.parents >= 0) | (starts if linked_only is None else not linked_only))
 
     def ends(self, is_response: Array, reasons: Array) -> Array:
         line, (self._places, self._sizes) = self._line, np.zeros((2, len(is_response)), np.int64)

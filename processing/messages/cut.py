@@ -72,7 +72,7 @@ class Cut:
             counts.add(counted("rows left out: repeated"), (~is_kept).sum())
             if len(chosen := np.flatnonzero(is_kept)[: most and most - self.responses]) < len(turns):
                 turns = turns.take(chosen)
-            counts.add(counted("unlinked windows"), (self._contexts.parents[turns.tail(1).values] < 0).sum())
+            counts.add(counted("unlinked windows"), (maker.links[turns.tail(1).values] == Link.NONE).sum())
             self.responses += len(turns)
             yield turns
             if self.responses == most:

@@ -35,10 +35,10 @@ class RowMaker:
         self, messages: pa.Table, parents: Array, threads: Threads, kept: Sequence[str], in_log_order: bool
     ) -> None:
         self._messages, self._parents, self._threads, self._kept = messages, parents, threads, kept
-        self._links, self._in_log_order = numbers(messages["link"]) * (parents >= 0), in_log_order
+        self.links, self._in_log_order = numbers(messages["link"]) * (parents >= 0), in_log_order
         if in_log_order:  # where it is given too that a message starts a thread
-            self._links[(parents < 0) & flags(messages["starts_thread"])] = Link.GIVEN
-        self._is_by_order = self._links == Link.NEXT_TURN
+            self.links[(parents < 0) & flags(messages["starts_thread"])] = Link.GIVEN
+        self._is_by_order = self.links == Link.NEXT_TURN
         is_said, texts = has_text(messages), one_chunk(messages["text"])
         self._texts = texts if is_said.all() else pc.if_else(is_said, texts, NO_TEXT)
         self._positions = one_chunk(messages["position"]).cast(STRING)
@@ -67,7 +67,7 @@ class RowMaker:
 
     def _of_responses(self, rows: Array) -> dict[str, Any]:
         found = {name: self._messages[name].take(rows) for name in ("source", "time", "score")}
-        links, scores = self._links[rows], numbers(self._messages["link_score"].take(rows))
+        links, scores = self.links[rows], numbers(self._messages["link_score"].take(rows))
         scores = np.where(links == Link.GIVEN, np.float32(1), scores)
         found["link_kind"] = LINK_KINDS.take(links)
         found["link_score"] = pa.array(scores, mask=(links == Link.NONE) | np.isnan(scores))

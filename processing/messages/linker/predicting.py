@@ -23,10 +23,10 @@ HELD_BACK_GUESSED, HELD_BACK_RIGHT = counted("held-back links predicted"), count
 
 # On IRC, 13 to 40% of the messages start with somebody's name, and in the messengers that were measured, 0 to 4%.
 _ADDRESSES_ON_IRC = 0.08
-# A messenger's scores are lowered by the kind of link, so that those that stay confident are three quarters right.
+# A messenger's scores are multiplied by this for the kinds of link that do not prove three quarters right there.
 # docs/links.md has the figures.
-_EARLIER, _UNPROVEN = 0.875, 0.5
-_PRECISE_ENOUGH, _ENOUGH_TO_JUDGE = 0.75, 20
+_UNPROVEN = 0.5
+_PRECISE_ENOUGH, _ENOUGH_TO_JUDGE = 0.8, 20  # of the held-back links that are predicted
 
 
 class Predicted(NamedTuple):
@@ -61,7 +61,7 @@ def predict(messages: pa.Table, is_wanted: Array, roster: Roster, counts: Counts
         found.append((places, own.parents, own.scores * _judged(own, given[places], counts)))
     decoder.score(len(given), is_scored)
     parents = decoder.forest.parents
-    scores = decoder.forest.scores * np.where(is_on_irc, 1, _trust_on_a_messenger(log, parents))
+    scores = decoder.forest.scores * np.where(_are_unproven(log, parents) & ~is_on_irc, _UNPROVEN, 1)
     for places, own_parents, own_scores in found:
         parents[places], scores[places] = own_parents, own_scores
     is_new = (given < 0) & (parents >= 0)
@@ -77,7 +77,9 @@ def remarks_on(counts: Counts) -> list[str]:
             f"{counts[HELD_BACK]:,} that were held back, it predicts {guessed:,} with a score of {CONFIDENT} or more"
             + (f", and {right / guessed:.0%} of those rightly." if guessed else ".")
         )
-    return found + [f"the scores of {counts[DISTRUSTED]:,} were lowered for their errors."] * bool(counts[DISTRUSTED])
+    return found + [f"the scores in {counts[DISTRUSTED]:,} of them were lowered, for too many errors."] * bool(
+        counts[DISTRUSTED]
+    )
 
 
 def line_of(messages: pa.Table, is_wanted: Array | bool = True) -> Timeline:
@@ -95,11 +97,11 @@ def given_places(messages: pa.Table, line: Timeline) -> Array:
     return np.asarray(places[numbers(messages["parent_row"])[line.rows]])
 
 
-def _trust_on_a_messenger(log: Log, parents: Array) -> Array:
-    """There people seldom link to their own message, so nothing shows how often such a link is right."""
+def _are_unproven(log: Log, parents: Array) -> Array:
+    """Links to their author's own message, and those that pass over others to reach somebody who is named."""
     authors, is_previous = log.speakers[parents], parents == np.arange(len(parents)) - 1
     is_named = (authors == log.named[:, 0]) & (log.namings[:, 0] >= WITHIN)
-    return np.select([authors == log.speakers, is_previous, is_named], [_UNPROVEN, 1, _UNPROVEN], _EARLIER)
+    return np.asarray((authors == log.speakers) | (is_named & ~is_previous))
 
 
 def _judged(found: Tuned, given: Array, counts: Counts) -> float:

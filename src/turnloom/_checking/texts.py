@@ -74,7 +74,8 @@ def _label_hashes(batch: pa.Table) -> Array:
 
 
 def _unlinked(batch: pa.Table) -> Array:
-    given = np.flatnonzero(is_given(batch, "reply_to"))
+    """A row with a `link_kind` and no parent is known to start a thread."""
+    given = np.flatnonzero(is_given(batch, "reply_to") & ~is_given(batch, "link_kind"))
     if not len(given) or not (is_list(kind := batch["reply_to"].type) and pa.types.is_integer(kind.value_type)):
         return given[:0]
     last = Ragged.from_arrow(batch["reply_to"].take(given)).tail(1)

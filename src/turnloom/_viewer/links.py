@@ -36,7 +36,7 @@ class ShownMessage(NamedTuple):
 
     @property
     def link_in_words(self) -> str:
-        score = f" {self.score:.2f}" if self.kind == "predicted" else ""
+        score = f" {int(100 * self.score) / 100:.2f}" if self.score and self.kind == "predicted" else ""
         to = f"to {self.parent}" if self.parent >= 0 else "to an earlier one"
         return f"{to}, {self.kind}{score}{', not used' * (not self.is_used)}" if self.kind else ""
 
