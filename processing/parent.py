@@ -89,7 +89,7 @@ class Parent(TokenizingRecipe):
 
     def assemble(self, batch: pa.Table, pool: object, draws: Draws) -> Batch:
         slots, template = self.max_utr_num, Template(self.tokens, self.max_seq_length)
-        out = {
+        out: Batch = {
             name: Ragged.from_arrow(batch[name]).values.reshape(-1, slots) for name in (*_FLAGS, _SECONDS, "lengths")
         }
         turns = Ragged.from_lengths(Ragged.from_arrow(batch["tokens"]).values, out.pop("lengths").ravel().astype(int))

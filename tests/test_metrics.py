@@ -137,3 +137,25 @@ def test_a_stock_model_is_ranked_among_ten_whatever_the_split_is_called(streamin
     assert (found["eval_scored"], found["eval_candidates"], len(trainer.predict(batches).predictions)) == (12, 10, 120)
     assert model.config.problem_type == "single_label_classification"
     assert sum(len(batch["labels"]) for batch in batches) == 24
+
+
+def test_links_and_conversations():
+    true = [-1, 0, None, 2, [0, 1], 5, 5]
+    found = turnloom.metrics.links(np.array([-1, 0, 1, 2, 1, -1, 5]), true)
+    assert found == pytest.approx(
+        {
+            "accuracy": 6 / 7,
+            "link_precision": 6 / 7, "link_recall": 6 / 8, "link_f1": 0.8,
+            "reply_precision": 0.8, "reply_recall": 0.8, "reply_f1": 0.8,
+            "conversation_precision": 1 / 2, "conversation_recall": 1 / 3, "conversation_f1": 0.4,
+            "scored": 7,
+        }
+    )
+    # Two scored messages are of one conversation through one that is not.
+    assert turnloom.metrics.links([-1, 0, 0], [-1, 0, 1], scored=[0, 1, 1])["conversation_f1"] == 1
+
+
+@pytest.mark.parametrize("predicted", [[-1], [1, 0], [-1, "0"], [-1, 0.5]])
+def test_links_that_cannot_be_scored(predicted):
+    with pytest.raises(turnloom.InputError, match="Give"):
+        turnloom.metrics.links(predicted, [-1, 0])

@@ -113,7 +113,7 @@ def views_of(messages: pa.Table, rng: np.random.Generator) -> Iterator[View]:
     )
 
     def for_each_chat(*choices: float) -> Array:
-        return rng.choice(choices, chats[-1] + 1)[chats]
+        return np.asarray(rng.choice(choices, chats[-1] + 1)[chats])
 
     for naming in (1.0, 0.4, 0.03):
         # Whole threads are left out. The unlabelled lines that come first are cut at a random place.
@@ -128,7 +128,8 @@ def views_of(messages: pa.Table, rng: np.random.Generator) -> Iterator[View]:
             raw_text=pc.if_else(is_named, messages["raw_text"], pc.replace_substring(messages["text"], "@user", "")),
             mentions=pc.if_else(is_named, mentions, nest(mentions.values[:0], offsets_of(np.zeros(len(roots), int)))),
         )
-        yield view_of(linked(changed.filter(is_kept), Counts()))
+        if is_kept.any():
+            yield view_of(linked(changed.filter(is_kept), Counts()))
 
 
 def examples_of(views: Iterator[View], weights: Weights) -> Examples:

@@ -56,11 +56,11 @@ def log_of(messages: pa.Table, line: Timeline, roster: Roster) -> Log:
     before = latest_before(people.speakers, people.speakers, places)
     before[before < starts] = -1
 
-    by_word = [np.empty(len(words.stems), kind) for kind in (np.int64, np.int32, np.int8)]
+    earlier, owners, rarities = (np.empty(len(words.stems), kind) for kind in (np.int64, np.int32, np.int8))
     word_counts, turn_counts = np.zeros((len(places), 2), np.int32), np.zeros((len(places), 10), np.int32)
     kinds = words.stems.max(initial=0) + 1
-    _weigh_words(starts, words.offsets, words.stems, kinds, *by_word, word_counts)
-    named, namings = find_names(people, names, words, by_word[2], starts)
+    _weigh_words(starts, words.offsets, words.stems, kinds, earlier, owners, rarities, word_counts)
+    named, namings = find_names(people, names, words, rarities, starts)
     minutes, (next_named, next_namer) = np.floor(line.times / _MINUTE), np.full((2, len(places)), -1)
     features = np.empty((len(places), MESSAGE_FEATURES), np.uint8)
     log = Log(
@@ -74,7 +74,9 @@ def log_of(messages: pa.Table, line: Timeline, roster: Roster) -> Log:
         next_namer,
         features,
         words.offsets,
-        *by_word,
+        earlier,
+        owners,
+        rarities,
     )
     _count_turns(log, words.stems, kinds, turn_counts)
     columns = [*_shapes(texts), *_habits(log), *_level(word_counts).T, *_level(turn_counts).T]

@@ -105,7 +105,7 @@ def _decode(
             as_reply[unit], as_candidates[own + unit] = one, other
         if place < start:
             continue
-        parent, at, best = given[place], row if is_wanted[place] else len(logits) - 1, -np.inf
+        parent, at, best = given[place], row if is_wanted[place] else len(logits) - 1, np.float32(-np.inf)
         row += is_wanted[place]
         size = 0
         if is_wanted[place] or parent < 0:

@@ -1,7 +1,7 @@
 """A text's words, in any script."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +63,7 @@ def _hash_words(text: Array, bounds: Array, classes: Array, hashes: Array, chunk
         whole = stem = joined = joined_stem = _FNV_START
         letters = joined_letters = parts = chunk = sign = 0
         while at <= end:
-            point = np.int64(text[at]) if at < end else 32
+            point: Any = np.int64(text[at]) if at < end else 32
             width = 1 if point < 0xC0 else 2 if point < 0xE0 else 3 if point < 0xF0 else 4
             if width > 1:
                 point &= 0x7F >> width

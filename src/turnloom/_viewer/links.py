@@ -45,7 +45,8 @@ def stretch_of(messages: Rows, options: Mapping[str, Any]) -> list[ShownMessage]
     """From the first chats, where most is predicted. The texts are as private as in rows cut with these options."""
     check_columns(features_in(messages))
     own = {field.name: options[field.name] for field in dataclasses.fields(CutOptions) if field.name in options}
-    step = CutStep.of({"train": messages}, CutOptions(**own | {"assistant": ()}), None)
+    own["assistant"] = ()  # whose bursts would be joined
+    step = CutStep.of({"train": messages}, CutOptions(**own), None)
     if step.has_roles or (table := next(whole_chats(messages), None)) is None:
         return []
     every = linked(with_inferred_links(linked(table, Counts()), step.settings.pause_seconds, Counts()), Counts())
