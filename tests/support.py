@@ -172,6 +172,8 @@ def lay_out_examples(folder, vocabulary):
     """Puts the samples under the names that the manual uses."""
     shutil.copytree(sample_folder("ubuntu-irc"), folder, dirs_exist_ok=True)
     shutil.copy(vocabulary, folder)
+    shutil.copytree(sample_folder("irc-disentanglement"), folder / "pottery")
+    shutil.copy(folder / "pottery/pottery.raw.txt", folder / "pottery.log")
     for corpus, name, validation, test in [
         ("ubuntu-v1", "ubuntu", "valid.txt", "test.txt"),
         ("glue/mrpc", "MRPC", "dev.tsv", "test.tsv"),

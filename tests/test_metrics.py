@@ -145,9 +145,15 @@ def test_links_and_conversations():
     assert found == pytest.approx(
         {
             "accuracy": 6 / 7,
-            "link_precision": 6 / 7, "link_recall": 6 / 8, "link_f1": 0.8,
-            "reply_precision": 0.8, "reply_recall": 0.8, "reply_f1": 0.8,
-            "conversation_precision": 1 / 2, "conversation_recall": 1 / 3, "conversation_f1": 0.4,
+            "link_precision": 6 / 7,
+            "link_recall": 6 / 8,
+            "link_f1": 0.8,
+            "reply_precision": 0.8,
+            "reply_recall": 0.8,
+            "reply_f1": 0.8,
+            "conversation_precision": 1 / 2,
+            "conversation_recall": 1 / 3,
+            "conversation_f1": 0.4,
             "scored": 7,
         }
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.arrow import codes_of, flags, joined, text_lengths, with_columns
-from turnloom._core.counts import Counts, counted, truncated
+from turnloom._core.counts import Counts, changed, counted, truncated
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.tables import CUT, FORWARDED, OBJECTS
 from turnloom.errors import InputError
@@ -17,7 +17,15 @@ from turnloom.processing.messages.clean import clean, clean_sources, with_names
 from turnloom.processing.messages.contexts import contexts_of
 from turnloom.processing.messages.cut import Cut
 from turnloom.processing.messages.inferring import Inference
-from turnloom.processing.messages.link import LINK_KINDS, RESOLVED, Link, given_parents, only, with_given_links
+from turnloom.processing.messages.link import (
+    LINK_KINDS,
+    RESOLVED,
+    Link,
+    given_parents,
+    latest_before,
+    only,
+    with_given_links,
+)
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
 from turnloom.processing.messages.redact import redact_texts
@@ -69,7 +77,11 @@ def with_inferred_links(messages: pa.Table, pause_seconds: float, counts: Counts
         own = own if "mentions" in own.column_names else clean(own, roster, Counts())
         own = Inference(own, roster, pause_seconds * 1e6).of_every_kind(counts)
     ids, parents = pc.coalesce(messages["id"], _position_ids(messages)), numbers(own["parent_row"])
-    found = pc.coalesce(ids.take(pa.array(parents, mask=parents < 0)), messages["parent"])
+    [codes] = codes_of(ids)
+    is_hidden = (parents >= 0) & (latest_before(codes, codes[parents], np.arange(len(ids))) != parents)
+    counts.add(changed("links dropped, since a later message has their parent's id"), is_hidden.sum())
+    own = only(own, ~is_hidden)
+    found = pc.coalesce(ids.take(pa.array(parents, mask=(parents < 0) | is_hidden)), messages["parent"])
     kinds = LINK_KINDS.take(one_chunk(own["link"]))
     return with_columns(messages, id=ids, parent=found, link_kind=kinds, link_score=own["link_score"])
 

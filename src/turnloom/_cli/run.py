@@ -34,7 +34,7 @@ def command(file: str, output: str | None, cache_dir: str | None, prints: bool, 
     \b
     sources:
       ubuntu: {corpus: ubuntu-irc, data: [train.json, valid.json], weight: 3}
-      team: {corpus: slack, data: export.zip, options: {linked_only: true}, weight: 1}
+      team: {corpus: slack, data: export.zip, options: {max_turns: 5}, weight: 1}
     recipe:
       name: mpc-bert
       settings: {dupe_factor: 5}

@@ -91,6 +91,11 @@ def test_a_reply_whose_parent_is_missing_gets_no_other():
     assert claims(turnloom.cut(turnloom.link(messages))) == {2: 1, 3: 1}
 
 
+def test_link_names_no_parent_by_an_id_that_would_lead_elsewhere():
+    found = turnloom.link(table_of("abb", id=[7, 7, 8]))
+    assert (list(found["parent"]), list(found["link_kind"])) == ([None, "7", None], [None, "next turn", None])
+
+
 def test_a_raw_log_gets_its_links_and_targets_for_every_objective(tmp_path, toy):
     path = write(tmp_path / "pottery.log", LOG)
     rows, counts = read("irc", path)
