@@ -6,10 +6,10 @@ _DATE = r"(?:(?P<date>\d{4}-\d\d-\d\d)[ T]|[A-Z][a-z]{2} [ \d]\d )?"
 _CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)[\d.]*)?(?:Z|[+-]\d\d:?\d\d)?"
 _NICK = r"[~&@%+ ]?(?P<nick>[^\s<>*=-][^\s<>]*)"
 
-TIMED = re.compile(rf"(?:[#&]?[\w.-]+ (?=\d{{4}}-))?\[?{_DATE}\[?{_CLOCK}\]?(?P<rest>(?:[ \t].*)?)", re.DOTALL)
+TIMED = re.compile(rf"(?:[#&]?[\w.-]+ (?=\d{{4}}-))?\[?{_DATE}\[?{_CLOCK}\]?(?P<rest>(?:[ \t\xa0].*)?)", re.DOTALL)
 # What follows the time where somebody speaks or acts. The second is WeeChat's.
 _SAID = [
-    re.compile(rf"\s*<{_NICK}>[ \t]?(?P<text>.*)", re.DOTALL),
+    re.compile(rf"\s*<{_NICK}>[ \t\xa0]?(?P<text>.*)", re.DOTALL),
     re.compile(rf"\t{_NICK}\t(?P<text>.*)", re.DOTALL),
 ]
 _ACTION = re.compile(rf"\s*\*\s+{_NICK} (?P<text>.*)", re.DOTALL)
@@ -28,6 +28,8 @@ def speech_in(rest: str) -> tuple[str, str] | None:
 def is_log(head: str) -> bool:
     """Whether most lines at the start of a file have a time, and a nick follows one."""
     lines = [line for line in head.split("\n" if "\n" in head else "\r") if line.strip()]
+    if lines and lines[0].count("\t") > 1 and not TIMED.fullmatch(lines[0]):
+        return False  # a table's header, above rows that may look like WeeChat's
     timed = [found["rest"] for line in lines if (found := TIMED.fullmatch(line))]
     events = sum(line.startswith(("===", "---", "***")) for line in lines)
     return 2 * (len(timed) + events) > len(lines) and any(pattern.match(rest) for rest in timed for pattern in _SAID)

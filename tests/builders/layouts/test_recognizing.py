@@ -88,3 +88,10 @@ def fuzz(corpus, files, folder, seeds):
 @pytest.mark.parametrize(("corpus", "files"), SEEDS.values(), ids=SEEDS)
 def test_damage_ends_in_rows_or_in_turnlooms_errors(corpus, files, tmp_path):
     fuzz(corpus, files, tmp_path, range(12))
+
+
+def test_a_table_of_time_speaker_and_text_is_not_weechats_log(tmp_path):
+    lines = "2024-03-14 09:00\tkim\ttea?\n2024-03-14 09:01\tlee\tyes\n2024-03-14 09:02\tkim\tgood\n"
+    for corpus, text in {"irc": lines, "messages": f"time\tspeaker\ttext\n{lines}"}.items():
+        (tmp_path / corpus).write_text(text)
+        assert corpus_of(files_at([str(tmp_path / corpus)]), "utf-8") == corpus
