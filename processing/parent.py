@@ -12,7 +12,7 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import skipped, truncated
 from turnloom._core.description import Description, Measures, Turn
 from turnloom._core.draws import Draws
-from turnloom._core.inputs import lists, read_texts, refuse
+from turnloom._core.inputs import read_numbers, read_texts, refuse
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, gather, numbers
 from turnloom._core.recipe import Row
@@ -54,10 +54,8 @@ class Parent(TokenizingRecipe):
 
     def encode(self, batch: pa.Table) -> pa.Table:
         (texts, turns), slots = read_texts(batch, "utterances", 1), self.max_utr_num
-        sizes, seconds = turns.lengths, lists(batch, _SECONDS, 1)[0]
-        refuse(
-            batch, np.flatnonzero(numbers(pc.list_value_length(batch[_SECONDS])) != sizes), f"{_SECONDS} is too short"
-        )
+        sizes, seconds = turns.lengths, read_numbers(batch, _SECONDS, 1, "float32")
+        refuse(batch, np.flatnonzero(seconds.lengths != sizes), f"{_SECONDS} and utterances differ in length")
 
         def by_slot(values: Ragged, empty: int) -> Array:
             return values.tail(slots).pad(slots, empty, left=True)
@@ -72,14 +70,13 @@ class Parent(TokenizingRecipe):
         lengths[np.arange(slots) >= slots - sizes[:, None]] = tokens.lengths
         own, whom = speakers[:, -1:], named[:, -1:]
         marks = (is_there, speakers == own, (speakers == whom) & is_there, named == own)
-        known = Ragged(numbers(seconds.cast(pa.float32()).fill_null(-1)), turns.offsets)
         is_given = flags(pc.equal(batch["link_kind"].cast(pa.string()), "given"))
         return pa.table(
             {
                 "tokens": by_row.to_arrow(),
                 "lengths": to_column(lengths, np.int32),
                 **{name: to_column(mark, np.int8) for name, mark in zip(_FLAGS, marks, strict=True)},
-                _SECONDS: to_column(by_slot(known, -1), np.float32),
+                _SECONDS: to_column(by_slot(seconds, -1), np.float32),
                 "labels": labels,
                 skipped("its link is not a given one"): ~is_given,
                 skipped("its parent is too far back"): is_given & (labels < 0),
@@ -117,7 +114,8 @@ class Parent(TokenizingRecipe):
 
     def describe_batch(self, batch: Batch) -> Measures:
         back = np.minimum(self.max_utr_num - 1 - np.asarray(batch["labels"]), 4)
-        longest = batch["input_ids"].lengths.reshape(len(back), -1).max(axis=1)
+        marks = batch["attention_mask"]
+        longest = (marks.lengths if isinstance(marks, Ragged) else marks.sum(axis=2)).reshape(len(back), -1).max(axis=1)
         names = ("starts a thread", "1 back", "2 back", "3 back", "further back")
         return Measures({"longest pair": (longest, self.max_seq_length)}, {"parent": (back, names)})
 

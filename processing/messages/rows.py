@@ -89,8 +89,8 @@ class RowMaker:
         cast = self._cast(turns)
         if self._in_log_order:
             times = microseconds(messages)
-            seconds = ((times[lasts][turns.rows] - times[turns.values]) / 1e6).astype(np.float32)
-            own |= {"named": lists(cast.named), "seconds_before": lists(pa.array(seconds, from_pandas=True))}
+            seconds = np.nan_to_num(np.abs(times[lasts][turns.rows] - times[turns.values]) / 1e6, nan=-1)
+            own |= {"named": lists(cast.named), "seconds_before": lists(seconds.astype(np.float32))}
         return pa.table(
             {
                 "id": joined(numbers(messages["chat"])[lasts] % (1 << 32), ":", positions),

@@ -102,7 +102,8 @@ def test_a_state_that_was_saved_with_a_removed_switch_keeps_its_place(case):
 
 
 RESTARTS = {
-    "dated template": "one fixed date",
+    "dated template": "the rows have changed",
+    "whatsapp": "the rows have changed",
     "table with an address": "the rows have changed",
     "ubuntu-v2 tokens": "__eou__",
     "whatsapp assistant": "the rows have changed",
@@ -118,6 +119,16 @@ def test_a_state_of_format_1_over_files_resumes_or_says_why_not(case, kind, tmp_
         ("starts again", True) if case in RESTARTS else ("resumes", False)
     )
     assert RESTARTS.get(case, "") in caplog.text
+
+
+@pytest.mark.parametrize(("case", "reason"), [("whatsapp", ""), ("dated template", "one fixed date")])
+def test_a_state_of_format_1_over_a_chats_windows(case, reason, tmp_path, caplog):
+    pinning_outputs.write_files(tmp_path)
+    messages = turnloom.load_messages("whatsapp", data_files=tmp_path / "chat.txt", split="train")
+    windows = turnloom.cut(messages.map(lambda _: {"has_links": True, "starts_thread": True}), linked_only=False)
+    recipe = pinning_outputs.recipe_of(*pinning_outputs.FILES[case][3:])
+    found = fate(lambda: turnloom.stream(windows, recipe, batch_size=1), STATES["files"][case]["cached"]["state"])
+    assert (found, reason in caplog.text) == ("starts again" if reason else "resumes", True)
 
 
 @pytest.mark.parametrize("case", STATES["outputs"])

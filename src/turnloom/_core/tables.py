@@ -42,7 +42,7 @@ CUT = {
     "is_response": List(Value("bool")),
     **LINKS,
 }
-# With `log_order`, for each turn: the number of the first speaker whom it names, and the time until the response.
+# With `log_order`, for each turn: the first speaker whom it names, and the time until the response. -1 is none.
 LOG_ORDER = {"named": _NUMBERS, "seconds_before": List(Value("float32"))}
 
 # With `assistant`, a row is a stretch of a chat, and this column has an entry for each of its responses.
