@@ -56,6 +56,7 @@ def _half_replies(at: int, rng: random.Random) -> int | None:
 
 
 SHAPES = {
+    "unlinked": ("messages", table_writer(lambda at, rng: None), (250_000, 1_000_000)),
     "star": ("messages", table_writer(lambda at, rng: 0), (50_000, 100_000)),
     "chain": ("messages", table_writer(lambda at, rng: at - 1), (50_000, 100_000)),
     "chat": ("messages", table_writer(_half_replies), (250_000, 1_000_000)),

@@ -12,10 +12,11 @@ from turnloom.processing.messages.link import Link, latest_before, with_links
 from turnloom.processing.messages.linker.predicting import predict
 from turnloom.processing.messages.neighbours import Timeline
 from turnloom.processing.messages.roster import Roster
-from turnloom.processing.messages.stretches import is_in_a_forum, may_answer
+from turnloom.processing.messages.stretches import is_mostly_linked, may_answer
 from turnloom.processing.messages.table import has_text, is_kind, microseconds, topic_numbers
 
 _SHARE_OF_TWO = 0.95  # of a chat's messages, so that a bot or a guest who says little changes nothing
+_LABELLED = 0.8  # Where so many messages have a link, as in a forum or with annotators, the others start threads.
 # A short recorded dialogue has at most so many messages, people, and addresses that are typed, as in "kim: yes".
 _MESSAGES, _PEOPLE, _TYPED_ADDRESSES = 100, 12, 2
 
@@ -29,10 +30,8 @@ class Inference:
             np.array(numbers(messages[name])) for name in ("parent_row", "link", "link_score")
         )
         self._is_said, self._speakers = has_text(messages), codes_of(messages["speaker"])[0]
-        is_settled, self._is_forwarded = (
-            (self._parents >= 0) | flags(messages["has_links"]),
-            is_kind(messages, FORWARDED),
-        )
+        self._is_forwarded = is_kind(messages, FORWARDED)
+        is_settled = (self._parents >= 0) | flags(messages["has_links"])
         self._may_reply, self._has_given = ~is_settled & ~self._is_forwarded, self._in_a_chat_with(is_settled)
         self._is_open = self._in_a_chat_with(self._may_reply)
 
@@ -41,7 +40,7 @@ class Inference:
             return self._messages
         line = Timeline.of(self._is_said & self._is_open, self._topics, microseconds(self._messages))
         is_dialogue = self._is_between_two() | self._is_recorded(line)
-        is_crowd = self._is_open & ~is_dialogue & ~is_in_a_forum(self._messages, line.rows)
+        is_crowd = self._is_open & ~is_dialogue & ~is_mostly_linked(self._messages, line.rows, _LABELLED)
         has_addressee = self._link_addressees(is_dialogue)
         self._link_next_turns(line, is_dialogue & ~has_addressee)
         if predicts and is_crowd.any():

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import codes_of, flags, joined, text_lengths, with_columns
-from turnloom._core.counts import Counts, changed, counted, truncated
+from turnloom._core.arrow import flags, text_lengths, with_columns
+from turnloom._core.counts import Counts, counted, truncated
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.tables import CUT, FORWARDED, OBJECTS
 from turnloom.errors import InputError
@@ -16,16 +16,14 @@ from turnloom.processing.conversations.dedupe import Repeats
 from turnloom.processing.messages.clean import clean, clean_sources, with_names
 from turnloom.processing.messages.contexts import contexts_of
 from turnloom.processing.messages.cut import Cut
-from turnloom.processing.messages.inferring import Inference
 from turnloom.processing.messages.link import (
-    LINK_KINDS,
     RESOLVED,
     Link,
     given_parents,
-    latest_before,
     only,
     with_given_links,
 )
+from turnloom.processing.messages.linking import with_trusted_links, without_position_ids
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.order import MESSAGES_READ, by_time, taken, with_positions, without_copies
 from turnloom.processing.messages.redact import redact_texts
@@ -33,7 +31,7 @@ from turnloom.processing.messages.responses import Assistants, join_bursts, obje
 from turnloom.processing.messages.roles import RoleCut, are_roles, are_with_a_model, is_published, names_an_assistant
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.stretches import without_leading_mentions
-from turnloom.processing.messages.table import as_lists, chat_numbers, completed, has_text, is_kind
+from turnloom.processing.messages.table import as_lists, chat_numbers, completed, is_kind
 
 _MESSAGE_LIMIT = 50_000  # characters. The row of each reply holds a message again.
 _OVERHANG = 999
@@ -70,22 +68,6 @@ def linked(messages: pa.Table, counts: Counts) -> pa.Table:
     return with_given_links(_closed(messages, numbers(messages["parent"].is_valid()) & (parents < 0)), parents)
 
 
-def with_inferred_links(messages: pa.Table, pause_seconds: float, counts: Counts) -> pa.Table:
-    """What `turnloom.link` gives for `linked` messages. One that has no id gets its position, for its replies."""
-    roster, own = Roster(messages), with_columns(messages, raw_text=messages["text"])
-    if "link_kind" not in messages.column_names:
-        own = own if "mentions" in own.column_names else clean(own, roster, Counts())
-        own = Inference(own, roster, pause_seconds * 1e6).of_every_kind(counts)
-    ids, parents = pc.coalesce(messages["id"], _position_ids(messages)), numbers(own["parent_row"])
-    [codes] = codes_of(ids)
-    is_hidden = (parents >= 0) & (latest_before(codes, codes[parents], np.arange(len(ids))) != parents)
-    counts.add(changed("links dropped, since a later message has their parent's id"), is_hidden.sum())
-    own = only(own, ~is_hidden)
-    found = pc.coalesce(ids.take(pa.array(parents, mask=(parents < 0) | is_hidden)), messages["parent"])
-    kinds = LINK_KINDS.take(one_chunk(own["link"]))
-    return with_columns(messages, id=ids, parent=found, link_kind=kinds, link_score=own["link_score"])
-
-
 class Cutter:
     """Cuts the chats of one split. It remembers what `dedupe`, `assistant` and `limit` need of earlier ones."""
 
@@ -107,7 +89,7 @@ class Cutter:
         shared = counts if next(iter(options.shares()), self._split) == self._split else Counts()
         kept = [name for name in options.keep_columns if name not in CUT]
         for messages in chats:
-            messages = _without_position_ids(linked(messages, shared))
+            messages = without_position_ids(linked(messages, shared))
             if self._has_roles or names_an_assistant(messages["role"]):
                 for rows in self._role_tables(messages, kept, shared, counts):
                     self._left = self._left and self._left - len(rows)
@@ -169,7 +151,7 @@ class Cutter:
         is_assistant = self.assistants.flag(messages, roster)
         messages = self._cleaned(messages, roster, counts)
         was_long = _are_longer(messages["text"], _MESSAGE_LIMIT)
-        messages = self._redact(self._with_trusted_links(messages, roster, counts), counts)
+        messages = self._redact(with_trusted_links(messages, roster, options, counts), counts)
         if options.assistant:
             messages = with_columns(messages, text=without_leading_mentions(messages, is_assistant))
         messages = join_bursts(messages, is_assistant, options.pause_seconds, counts)
@@ -179,27 +161,6 @@ class Cutter:
         return with_columns(
             messages, objection=objections(messages, roster, is_assistant, options), is_assistant=is_assistant
         )
-
-    def _with_trusted_links(self, messages: pa.Table, roster: Roster, counts: Counts) -> pa.Table:
-        """Also adds `hint`: a likeliest parent that is too unsure for a link, and good enough as context."""
-        options = self._options
-        if "link_kind" not in messages.column_names:  # or `turnloom.link` has run
-            inference = Inference(messages, roster, options.pause_seconds * 1e6)
-            predicts = options.min_link_score < 1
-            messages = inference.to_addressees() if options.assistant else inference.of_every_kind(counts, predicts)
-        links, parents, is_said = numbers(messages["link"]), numbers(messages["parent_row"]), has_text(messages)
-        is_predicted = (links == Link.PREDICTED) & is_said[parents] & (options.min_link_score < 1)
-        is_kept = is_predicted & (numbers(messages["link_score"]) >= np.float32(options.min_link_score))
-        is_kept |= np.isin(links, (Link.GIVEN, Link.ADDRESSEE))
-        if options.assistant:
-            [speakers] = codes_of(messages["speaker"])
-            is_kept &= ~is_predicted | (speakers[parents] != speakers)  # which a row would quote
-        elif not options.linked_only:
-            is_kept |= links == Link.NEXT_TURN
-        # A chat's own trees stay as they are, and windows leave no message free to be context.
-        has_given = np.bincount(roster.chats, links == Link.GIVEN)[roster.chats] > 0
-        is_hint = is_predicted & ~is_kept & ~has_given & (options.linked_only is not False and not options.assistant)
-        return with_columns(only(messages, is_kept), hint=np.where(is_hint, parents, -1))
 
     def _redact(self, messages: pa.Table, counts: Counts) -> pa.Table:
         """A long text is read a little past the limit. That end is dropped, with any number that the cut halved."""
@@ -215,19 +176,6 @@ class Cutter:
 def _closed(messages: pa.Table, is_lost: Array) -> pa.Table:
     """A reply whose parent is missing answers none of the messages that are there."""
     return with_columns(messages, has_links=flags(messages["has_links"]) | is_lost)
-
-
-def _position_ids(messages: pa.Table) -> pa.Array:
-    return joined("#", messages["position"])
-
-
-def _without_position_ids(messages: pa.Table) -> pa.Table:
-    """A thread's split depends on its first id, and must not on whether `turnloom.link` gave it one."""
-    if "link_kind" not in messages.column_names:
-        return messages
-    return with_columns(
-        messages, id=pc.if_else(pc.equal(messages["id"], _position_ids(messages)), None, messages["id"])
-    )
 
 
 def _by_position(messages: pa.Table) -> Array:

@@ -27,12 +27,12 @@ def may_answer(messages: pa.Table, earlier: Array, later: Array, pause: float) -
     return np.asarray(is_soon)
 
 
-def is_in_a_forum(messages: pa.Table, turns: Array) -> Array:
-    """For each message, whether nearly all of its chat's turns have a given link, so that the others start threads."""
+def is_mostly_linked(messages: pa.Table, turns: Array, share: float) -> Array:
+    """For each message, whether this share of its chat's turns have a given link."""
     chats = chat_numbers(messages)
     is_linked = parents_by(messages, Link.GIVEN)[turns] >= 0
     linked, total = (np.bincount(chats[turns], own, chats[-1] + 1) for own in (is_linked, None))
-    return np.asarray(linked >= _LINKED_IN_A_FORUM * (total - 1))[chats]
+    return np.asarray(linked >= share * (total - 1))[chats]
 
 
 def shown_media(messages: pa.Table, is_assistant: Array) -> Array:
@@ -73,7 +73,7 @@ class History:
         self._rows, self._places = rows, np.zeros(len(messages), np.int64)
         self._places[rows] = np.arange(len(rows))
         # In a forum, the comment before is mostly of another branch, which nobody had open.
-        is_aside = is_in_a_forum(messages, rows)[rows] & (parents[rows] != before)
+        is_aside = is_mostly_linked(messages, rows, _LINKED_IN_A_FORUM)[rows] & (parents[rows] != before)
         goes_on = ~line.opens_topic & is_allowed[before] & ~is_aside
         self._goes_on = goes_on & (may_answer(messages, before, rows, pause) | (parents[rows] == before))
         # They go back to a pause. The turn just before counts even after one if it is someone else's.

@@ -84,7 +84,7 @@ def _decode(
     scratch: Scratch,
     found: Scored,
 ) -> None:
-    """Every sum has a fixed order, so that no batch size, thread or processor changes a link, as BLAS's would.
+    """Every sum has a fixed order, so that no batch size or number of threads changes a link, as with BLAS.
 
     The loops over units take their length from an array and have unsigned indices. Only such ones are vectorized.
     """

@@ -75,7 +75,7 @@ def _tune(
             offset = 0.0
             for feature in range(_FEATURES):
                 offset += offsets[levels[size, feature]]
-            own_odds[size], odds[size] = np.exp(logits[row, size] - 0.0), np.exp(logits[row, size] + offset)
+            own_odds[size], odds[size] = np.exp(logits[row, size]), np.exp(logits[row, size] + offset)
             size += 1
         total, own_total = odds[:size].sum(), own_odds[:size].sum()
         if turn >= len(examples):

@@ -25,8 +25,9 @@ from turnloom.processing.conversations import stretches
 from turnloom.processing.conversations.texts import with_texts
 from turnloom.processing.messages import clean as cleaning
 from turnloom.processing.messages.linker.predicting import remarks_on
+from turnloom.processing.messages.linking import with_inferred_links
 from turnloom.processing.messages.options import CutOptions, StepOptions
-from turnloom.processing.messages.pipeline import Cutter, linked, with_inferred_links
+from turnloom.processing.messages.pipeline import Cutter, linked
 from turnloom.processing.messages.redact import redact_texts
 from turnloom.processing.messages.roster import Roster
 

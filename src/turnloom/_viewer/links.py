@@ -14,8 +14,9 @@ from turnloom._core.inputs import Rows, features_in
 from turnloom._core.ragged import Array, numbers
 from turnloom._core.roles import NO_TEXT
 from turnloom.processing.messages.link import Link
+from turnloom.processing.messages.linking import with_inferred_links
 from turnloom.processing.messages.options import CutOptions
-from turnloom.processing.messages.pipeline import Cutter, linked, with_inferred_links
+from turnloom.processing.messages.pipeline import Cutter, linked
 from turnloom.processing.messages.table import has_text
 from turnloom.processing.messages.trees import are_linked
 

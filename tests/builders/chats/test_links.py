@@ -182,8 +182,12 @@ def test_a_chats_own_links_tune_the_linker_and_stay(caplog):
     assert sum(row["parent"] == str(row["position"] - 2) for row in untuned) < 0.2 * len(untuned)
 
 
+def test_where_nearly_all_is_linked_the_rest_starts_threads():
+    assert set(turnloom.link(group(200, back=1, linked=0.9))["link_kind"]) == {"given", None}
+
+
 def test_a_tuned_linker_that_fails_on_held_back_links_is_not_trusted():
-    messages = group(2000, back=1, linked=0.8)
+    messages = group(2000, back=1, linked=0.75)
     parents = [own and own - 2 * (at > 1550) for at, own in enumerate(messages["parent"])]  # the habit changes
     rows = turnloom.cut(messages.remove_columns("parent").add_column("parent", parents))
     assert Provenance.of(rows).counts()["counts:chats whose tuned linker was too imprecise"] == 1
