@@ -140,7 +140,7 @@ def test_discord_files_of_one_channel_and_their_attachments(tmp_path):
 def test_discord_early_replies_and_unknown_types(tmp_path):
     said = [discord_message(1, "kim", "?", type="99"), discord_message(2, "lee", "early", 1, type="Default")]
     said += [discord_message(3, "ravi", "news", type="Default", reference={"messageId": "2", "channelId": "8"})]
-    [row], counts = read("discord", write(tmp_path / "a.json", channel(*said)), min_link_score=1)
+    [row], counts = read("discord", write(tmp_path / "a.json", channel(*said)), linked_only=True)
     assert (row["utterances"], counts["counts:references that are not replies"]) == (["[no text]", "early"], 1)
 
 
