@@ -12,7 +12,7 @@ from turnloom.processing.messages.link import Link
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.responses import Reason
 from turnloom.processing.messages.stretches import History, answered_media, filled_up, may_answer
-from turnloom.processing.messages.table import chat_numbers, has_text, microseconds, topic_numbers
+from turnloom.processing.messages.table import any_in_group, chat_numbers, has_text, microseconds, topic_numbers
 from turnloom.processing.messages.threads import Threads, first_rows
 from turnloom.processing.messages.trees import Trees, are_linked, pruned
 
@@ -116,8 +116,7 @@ class _OfReplies(Contexts):
     @cached_property
     def _is_in_order(self) -> Array:
         """Flags the topics that have a link which rests on the order of their turns."""
-        topics = topic_numbers(self._messages)
-        return np.asarray(np.bincount(topics, self._follows_order)[topics] > 0)
+        return any_in_group(topic_numbers(self._messages), self._follows_order)
 
     @cached_property
     def _trees(self) -> Trees:

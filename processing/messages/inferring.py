@@ -6,14 +6,21 @@ import pyarrow.compute as pc
 
 from turnloom._core.arrow import STRING, codes_of, flags, matches, pair_codes
 from turnloom._core.counts import Counts
-from turnloom._core.ragged import Array, Ragged, numbers, one_chunk, run_starts, unnest
+from turnloom._core.ragged import Array, Ragged, numbers, one_chunk, unnest
 from turnloom._core.tables import FORWARDED
 from turnloom.processing.messages.link import Link, latest_before, with_links
 from turnloom.processing.messages.linker.predicting import predict
-from turnloom.processing.messages.neighbours import Timeline
+from turnloom.processing.messages.neighbours import Timeline, runs
 from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.stretches import is_mostly_linked, may_answer
-from turnloom.processing.messages.table import has_text, is_kind, microseconds, topic_numbers
+from turnloom.processing.messages.table import (
+    anonymous_apart,
+    any_in_group,
+    has_text,
+    is_kind,
+    microseconds,
+    topic_numbers,
+)
 
 _SHARE_OF_TWO = 0.95  # of a chat's messages, so that a bot or a guest who says little changes nothing
 _LABELLED = 0.8  # Where so many messages have a link, as in a forum or with annotators, the others start threads.
@@ -29,11 +36,11 @@ class Inference:
         self._parents, self._links, self._scores = (
             np.array(numbers(messages[name])) for name in ("parent_row", "link", "link_score")
         )
-        self._is_said, self._speakers = has_text(messages), codes_of(messages["speaker"])[0]
+        self._is_said, self._speakers = has_text(messages), anonymous_apart(codes_of(messages["speaker"])[0])
         self._is_forwarded = is_kind(messages, FORWARDED)
         is_settled = (self._parents >= 0) | flags(messages["has_links"])
-        self._may_reply, self._has_given = ~is_settled & ~self._is_forwarded, self._in_a_chat_with(is_settled)
-        self._is_open = self._in_a_chat_with(self._may_reply)
+        self._may_reply, self._has_given = ~is_settled & ~self._is_forwarded, any_in_group(roster.chats, is_settled)
+        self._is_open = any_in_group(roster.chats, self._may_reply)
 
     def of_every_kind(self, counts: Counts, predicts: bool = True) -> pa.Table:
         if not self._is_open.any():
@@ -59,13 +66,9 @@ class Inference:
         self._parents[rows[is_new]], self._links[rows[is_new]] = parents[is_new], link
         return np.asarray(is_new)
 
-    def _in_a_chat_with(self, found: Array) -> Array:
-        return np.asarray(np.bincount(self._roster.chats, found)[self._roster.chats] > 0)
-
     def _people(self, groups: Array, rows: Array) -> tuple[Array, Array]:
-        """For each person of each group: the group, and their messages among these. Anonymous ones are all apart."""
-        speakers = np.where(self._speakers < 0, len(groups) + np.arange(len(groups)), self._speakers)
-        people = pair_codes(groups[rows], speakers[rows])
+        """For each person of each group: the group, and their messages among these."""
+        people = pair_codes(groups[rows], self._speakers[rows])
         owners = np.zeros(people.max(initial=-1) + 1, np.int64)
         owners[people] = groups[rows]
         return owners, np.bincount(people)
@@ -74,7 +77,7 @@ class Inference:
         chats = self._roster.chats
         owners, turns = self._people(chats, np.flatnonzero(self._is_said & self._is_open & ~self._is_forwarded))
         order = np.lexsort((-turns, owners))
-        is_leading = Ragged(order, np.append(run_starts(owners[order]), len(order))).places < 2
+        is_leading = runs(order, np.diff(owners[order], prepend=-1) != 0).places < 2
         theirs, total = (np.bincount(owners[order], turns[order] * own, chats[-1] + 1) for own in (is_leading, 1))
         return np.asarray(theirs >= _SHARE_OF_TWO * total)[chats]
 
@@ -113,15 +116,8 @@ class Inference:
     def _link_next_turns(self, line: Timeline, is_wanted: Array) -> None:
         """All that one says in a row answers the last turn of somebody else, up to a pause."""
         rows, places, speakers = line.rows, np.arange(len(line.rows)), self._speakers[line.rows]
-        is_same = (speakers == np.roll(speakers, 1)) & (speakers >= 0) & ~line.opens_topic
+        is_same = (speakers == np.roll(speakers, 1)) & ~line.opens_topic
         firsts = np.maximum.accumulate(np.where(is_same & ~line.follows_pause(self._pause), 0, places))
         at = np.flatnonzero(is_wanted[rows] & ~(is_same | line.opens_topic)[firsts])
         parents, openers = rows[firsts[at] - 1], rows[firsts[at]]
         self._add(rows[at], parents, Link.NEXT_TURN, may_answer(self._messages, parents, openers, self._pause))
-
-
-def first_mentions(messages: pa.Table) -> pa.Array:
-    """The speaker whom each message addresses or first mentions, or null."""
-    mentions, offsets = unnest(messages["mentions"])
-    firsts = mentions.cast(STRING).take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0))
-    return one_chunk(pc.coalesce(messages["addressee"], firsts))

@@ -12,7 +12,7 @@ from turnloom.processing.messages.inferring import Inference
 from turnloom.processing.messages.link import LINK_KINDS, Link, latest_before, only
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.roster import Roster
-from turnloom.processing.messages.table import has_text
+from turnloom.processing.messages.table import any_in_group, has_text
 
 
 def with_inferred_links(messages: pa.Table, pause_seconds: float, counts: Counts) -> pa.Table:
@@ -47,7 +47,7 @@ def with_trusted_links(messages: pa.Table, roster: Roster, options: CutOptions, 
     elif not options.linked_only:
         is_kept |= links == Link.NEXT_TURN
     # A chat's own trees stay as they are, and windows leave no message free to be context.
-    has_given = np.bincount(roster.chats, links == Link.GIVEN)[roster.chats] > 0
+    has_given = any_in_group(roster.chats, links == Link.GIVEN)
     is_hint = is_predicted & ~is_kept & ~has_given & (options.linked_only is not False and not options.assistant)
     return with_columns(only(messages, is_kept), hint=np.where(is_hint, parents, -1))
 

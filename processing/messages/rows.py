@@ -13,9 +13,8 @@ from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, list_column, numbers, one_chunk
 from turnloom._core.roles import NO_TEXT
 from turnloom._core.tables import RESPONSES
-from turnloom.processing.messages.inferring import first_mentions
 from turnloom.processing.messages.link import LINK_KINDS, Link
-from turnloom.processing.messages.table import has_text, microseconds
+from turnloom.processing.messages.table import first_mentions, has_text, microseconds
 from turnloom.processing.messages.threads import Threads
 
 
@@ -43,7 +42,7 @@ class RowMaker:
         self._texts = texts if is_said.all() else pc.if_else(is_said, texts, NO_TEXT)
         self._positions = one_chunk(messages["position"]).cast(STRING)
         self.text_sizes = text_lengths(self._texts)
-        named = first_mentions(messages) if in_log_order else messages["addressee"]
+        named = pc.coalesce(messages["addressee"], first_mentions(messages)) if in_log_order else messages["addressee"]
         speakers, self._addressees, self._named = codes_of(messages["speaker"], messages["addressee"], named)
         people = max(speakers.max(), self._addressees.max(), self._named.max()) + 1
         self._speakers = np.where(speakers < 0, people + np.arange(len(messages)), speakers)  # nobody else's

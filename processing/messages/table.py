@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from turnloom._core.arrow import STRING, codes_of, flags, joined, pair_codes, text_lengths, with_columns
-from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk, run_starts
+from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk, run_starts, unnest
 from turnloom._core.tables import KINDS, MEDIA, TEXT
 from turnloom.errors import InputError
 
@@ -41,6 +41,22 @@ def chat_bounds(messages: pa.Table) -> tuple[Array, Array]:
 def topic_numbers(messages: pa.Table) -> Array:
     """Equal for the messages of one topic of one chat. Those with no topic share one."""
     return pair_codes(chat_numbers(messages), codes_of(messages["topic"])[0])
+
+
+def any_in_group(groups: Array, found: Array) -> Array:
+    """For each message, whether any of its chat or topic is flagged. `groups` are their numbers."""
+    return np.asarray(np.bincount(groups, found)[groups] > 0)
+
+
+def anonymous_apart(codes: Array) -> Array:
+    """Speakers' codes, with a new one for each -1, since no two anonymous messages are known to have one author."""
+    return np.where(codes < 0, codes.max(initial=-1) + 1 + np.arange(len(codes)), codes)
+
+
+def first_mentions(messages: pa.Table) -> pa.Array:
+    """The first speaker in each message's `mentions`, or null."""
+    mentions, offsets = unnest(messages["mentions"])
+    return mentions.cast(STRING).take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0))
 
 
 def is_kind(messages: pa.Table, kind: str) -> Array:

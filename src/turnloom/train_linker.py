@@ -27,7 +27,7 @@ from turnloom.processing.messages.roster import Roster
 from turnloom.processing.messages.table import chat_numbers, microseconds, times_of
 from turnloom.processing.messages.threads import first_rows
 
-_BATCH = 256
+_BATCH, _RATE = 256, 3e-3
 
 
 class View(NamedTuple):
@@ -116,7 +116,7 @@ def views_of(messages: pa.Table, rng: np.random.Generator) -> Iterator[View]:
         return np.asarray(rng.choice(choices, chats[-1] + 1)[chats])
 
     for naming in (1.0, 0.4, 0.03):
-        # Whole threads are left out. The unlabelled lines that come first are cut at a random place.
+        # Whole threads are left out. Most logs also lose their unlabelled first lines, so that they start cold.
         share = for_each_chat(0.1, 0.2, 0.5, 1)
         is_kept = np.where(is_labelled, rng.random(len(roots))[roots] < share, for_each_chat(0, 1) * (share == 1) > 0)
         seconds = microseconds(messages) / 1e6 * for_each_chat(1, 1, 1, 2, 5, np.nan)
@@ -144,11 +144,11 @@ def examples_of(views: Iterator[View], weights: Weights) -> Examples:
     return Examples(*(torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True)))
 
 
-def fit(network: Network, examples: Examples, epochs: int, rate: float = 3e-3) -> None:
-    optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.5)
+def fit(network: Network, examples: Examples, epochs: int) -> None:
+    optimizer = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=0.5)
     batches = [rows for _ in range(epochs) for rows in torch.randperm(len(examples.labels)).split(_BATCH)]
     for step, rows in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = rate * (1 - step / len(batches))
+        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / len(batches))
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(network(examples, rows), examples.labels[rows]).backward()
         optimizer.step()

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.arrow import STRING, codes_of, pair_codes
+from turnloom._core.arrow import codes_of, pair_codes
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, numbers, offsets_of, one_chunk, unnest
+from turnloom._core.ragged import Array, Ragged, numbers, offsets_of, one_chunk
 from turnloom.processing.messages.linker.words import Words
 from turnloom.processing.messages.roster import Roster
+from turnloom.processing.messages.table import anonymous_apart, first_mentions
 
 # How a message names somebody, from the weakest sign to the surest. A part is a name's first five letters.
 BY_A_PART, BY_A_FIRST_PART, WITHIN, FIRST, MARKED = range(1, 6)
@@ -28,16 +29,11 @@ class People(NamedTuple):
 
     @classmethod
     def of(cls, messages: pa.Table, rows: Array, roster: Roster) -> "People":
-        people, offsets = unnest(messages["mentions"])
-        firsts, chats = Ragged(np.arange(len(people)), offsets).take(rows).head(1), roster.chats[rows]
-        columns = [messages["speaker"].take(rows), people.cast(STRING).take(firsts.values)]
-        codes = np.concatenate(codes_of(*columns, roster.turns["speaker"], roster.names["speaker"]))
-        codes = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)  # each anonymous author is another
-        owners = [chats, chats[firsts.rows], numbers(roster.turns["chat"]), numbers(roster.names["chat"])]
-        found = pair_codes(np.concatenate(owners), codes)
-        speakers, marked, known = np.split(found, [len(rows), len(rows) + len(firsts.values)])
-        mentioned = np.full(len(rows), -1)
-        mentioned[firsts.rows] = np.where(marked <= speakers.max(), marked, -1)
+        chats, columns = roster.chats[rows], [messages["speaker"].take(rows), first_mentions(messages).take(rows)]
+        codes = anonymous_apart(np.concatenate(codes_of(*columns, roster.turns["speaker"], roster.names["speaker"])))
+        owners = [chats, chats, numbers(roster.turns["chat"]), numbers(roster.names["chat"])]
+        speakers, marked, known = np.split(pair_codes(np.concatenate(owners), codes), [len(rows), 2 * len(rows)])
+        mentioned = np.where(marked <= speakers.max(), marked, -1)  # no mention is like one of somebody who is silent
         names = pa.concat_arrays([one_chunk(roster.turns["speaker"]), one_chunk(roster.names["name"])])
         return cls(speakers, mentioned, names, known)
 

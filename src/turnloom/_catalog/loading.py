@@ -6,7 +6,7 @@ from typing import Any
 
 from turnloom._catalog.names import corpus_named
 from turnloom._catalog.step_builder import StepBuilder
-from turnloom._catalog.steps import CutStep, FilterStep
+from turnloom._catalog.table_steps import CutStep, FilterStep
 from turnloom._core.options import check_count
 from turnloom._core.threads import Workers, thread_count
 from turnloom._io.finding import split_order

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnloom._catalog.chat_batches import check_columns, whole_chats
-from turnloom._catalog.steps import CutStep
+from turnloom._catalog.table_steps import CutStep
 from turnloom._core.arrow import codes_of, pair_codes
 from turnloom._core.counts import Counts
 from turnloom._core.inputs import Rows, features_in
@@ -17,7 +17,7 @@ from turnloom.processing.messages.link import Link
 from turnloom.processing.messages.linking import with_inferred_links
 from turnloom.processing.messages.options import CutOptions
 from turnloom.processing.messages.pipeline import Cutter, linked
-from turnloom.processing.messages.table import has_text
+from turnloom.processing.messages.table import anonymous_apart, has_text
 from turnloom.processing.messages.trees import are_linked
 
 _MESSAGES, _CHARACTERS = 50, 280
@@ -61,9 +61,7 @@ def stretch_of(messages: Rows, options: Mapping[str, Any]) -> list[ShownMessage]
     ends, chats = np.array([places.get(parent, -1) for parent in parents[rows]], int), numbers(turns["chat"])[rows]
     [speakers] = codes_of(turns["speaker"].take(rows))
     columns = (
-        (
-            1 + pair_codes(chats - chats[:1], np.where(speakers < 0, len(rows) + np.arange(len(rows)), speakers))
-        ).tolist(),
+        (1 + pair_codes(chats - chats[:1], anonymous_apart(speakers))).tolist(),
         [_shortened(text or NO_TEXT) for text in turns["text"].take(rows).to_pylist()],
         (np.diff(chats, prepend=chats[:1]) != 0).tolist(),
         *(every[name].take(rows).to_pylist() for name in ("link_kind", "link_score")),
