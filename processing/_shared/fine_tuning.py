@@ -19,7 +19,7 @@ class InputNames(NamedTuple):
     label: str
 
 
-_NAMES = {
+NAMES = {
     "mpc-bert": InputNames("input_sents", "input_mask", "segment_ids", "speaker_ids", "label_ids"),
     "transformers": InputNames("input_ids", "attention_mask", "token_type_ids", "speaker_ids", "labels"),
 }
@@ -41,7 +41,7 @@ class FineTuningRecipe(ConversationRecipe):
 
     @property
     def _names(self) -> InputNames:
-        return _NAMES[self.style]
+        return NAMES[self.style]
 
     def _input_columns(self) -> list[Column]:
         columns = self._sequence_columns(*self._names[:4])

@@ -7,6 +7,7 @@ import importlib.util as _import_tools
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from turnloom import models as models
     from turnloom._api import *  # noqa: F403
     from turnloom._training.trainer import StreamMixin as StreamMixin
     from turnloom._training.trainer import Trainer as Trainer
@@ -19,7 +20,9 @@ def __getattr__(name: str) -> object:
     if name in _MODULES:
         return _importing.import_module(f"turnloom.{name}")
     if name in _TRAINERS:
-        return _trainer(name)
+        return getattr(_with_torch(name, "_training.trainer"), name)
+    if name == "models":
+        return _with_torch(name, name)
     if name == "__all__" or not name.startswith("_"):
         api = _importing.import_module("turnloom._api")
         globals().update({name: getattr(api, name) for name in ("__all__", *api.__all__)})
@@ -32,11 +35,11 @@ def __dir__() -> list[str]:
     return [*_importing.import_module("turnloom._api").__all__, *globals()]
 
 
-def _trainer(name: str) -> object:
+def _with_torch(name: str, module: str) -> object:
     from turnloom.errors import SettingsError
 
     if not all(map(_import_tools.find_spec, ("torch", "accelerate"))):
         raise SettingsError(
             f'turnloom.{name} needs PyTorch and accelerate. Install them with `pip install ".[torch]"`.'
         )
-    return getattr(_importing.import_module("turnloom._training.trainer"), name)
+    return _importing.import_module(f"turnloom.{module}")

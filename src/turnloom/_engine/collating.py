@@ -55,6 +55,11 @@ class Collator:
         }
 
 
+def as_tensors(rows: Sequence[Row]) -> dict[str, Any]:
+    """Of rows that need no padding."""
+    return {name: _stacked([_listed(row[name]) for row in rows]) for name in rows[0]}
+
+
 def _listed(value: Any) -> Any:
     """A dataset's format may give arrays or tensors."""
     if isinstance(value, list) and value and hasattr(value[0], "tolist"):

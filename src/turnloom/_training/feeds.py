@@ -14,6 +14,7 @@ from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array
+from turnloom._core.recipe import Recipe
 from turnloom._engine.chunks import Chunks
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import warn_of
@@ -44,6 +45,7 @@ class Feed:
     """`blocks` runs in the training process. `make` may run in a worker, which gets the feed once."""
 
     columns: Sequence[Column]
+    recipe: Recipe | None = None
     rows: int | None = None
     assembles = True
     has_units = False
@@ -99,12 +101,14 @@ class Feed:
 
 
 class _Assembling(Feed):
+    recipe: Recipe
+
     def __init__(self, sources: SplitSources, seed: int, shuffle: bool) -> None:
         super().__init__(seed, shuffle)
-        self._sources, self._recipe, self._mixing = sources, sources.first.recipe, sources.mixing
-        own = [column for column in output_columns(self._recipe) if column != MASK_GUARD]
+        self._sources, self.recipe, self._mixing = sources, sources.first.recipe, sources.mixing
+        own = [column for column in output_columns(self.recipe) if column != MASK_GUARD]
         self.columns = [*own, *([SOURCE_INDEX] if self._mixing else [])]
-        self.has_units, self.is_packed = self._recipe.unit_column is not None, self._recipe.pack_length is not None
+        self.has_units, self.is_packed = self.recipe.unit_column is not None, self.recipe.pack_length is not None
         self._open: tuple[tuple[int, Place], OrderedRows] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,7 +122,7 @@ class _Assembling(Feed):
 
     def for_scoring(self, in_order: bool) -> Feed:
         shuffle = self.shuffle and not in_order
-        is_same = self._recipe.input_split.is_scored and shuffle == self.shuffle
+        is_same = self.recipe.input_split.is_scored and shuffle == self.shuffle
         return self if is_same else type(self)(self._sources.scored(), self.seed, shuffle)
 
     def _rows(self, epoch: int, block: Block) -> OrderedRows:
@@ -146,11 +150,11 @@ class _Assembling(Feed):
 
     @property
     def settings(self) -> dict[str, Any]:
-        own: dict[str, Any] = {"recipe": self._recipe.name, "split": self._recipe.input_split.is_scored}
+        own: dict[str, Any] = {"recipe": self.recipe.name, "split": self.recipe.input_split.is_scored}
         if mixing := self._mixing:
             shares = mixing.weights and [weight / sum(mixing.weights) for weight in mixing.weights]
             own |= {"sources": mixing.indices, "weights": shares, "rows of the mixture": mixing.rows}
-        return lasting_settings(self._recipe) | own | super().settings
+        return lasting_settings(self.recipe) | own | super().settings
 
 
 class CachedFeed(_Assembling):
@@ -191,11 +195,11 @@ class RawFeed(_Assembling):
         for turn, shard in enumerate(self._order(count, np.arange(first.shard, count), "shards", epoch), first.shard):
             start = first.block if turn == first.shard else 0
             for number, chunk in enumerate(self._chunks.of_shard(int(shard), start), start):
-                packs = packs_of(self._recipe, chunk)
+                packs = packs_of(self.recipe, chunk)
                 yield Block(Place(turn, number), len(chunk if packs is None else packs), chunk)
 
     def _encoded_of(self, block: Block) -> list[EncodedSplit]:
-        return [EncodedSplit(self._recipe, block.table, self.seed)]
+        return [EncodedSplit(self.recipe, block.table, self.seed)]
 
     @cached_property
     def data_digest(self) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from turnloom._core.columns import model_dtype, tensor_columns
 from turnloom._core.options import check_count
 from turnloom._core.packed import MASK_GUARD, block_mask
+from turnloom._core.recipe import Recipe
 from turnloom._engine.padding import Padding
 from turnloom._training.batches import Batches, Made
 from turnloom._training.callers import check_caller, is_read_ahead, unannounced_epoch
@@ -71,6 +72,11 @@ class Stream:
     def column_names(self) -> list[str]:
         """Those of a batch's tensors, less the mask of packed rows."""
         return [column.name for column in tensor_columns(self._feed.columns)]
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """That which makes the rows. None for a finished output."""
+        return self._feed.recipe
 
     @property
     def num_rows(self) -> int | None:

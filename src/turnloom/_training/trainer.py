@@ -1,9 +1,9 @@
 """`turnloom.StreamMixin` and `turnloom.Trainer`. Importing this imports torch."""
 
-import inspect
 import json
 import logging
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,22 @@ import transformers
 from torch.optim.lr_scheduler import LambdaLR
 from transformers.trainer_utils import get_last_checkpoint
 
+from turnloom._core.recipe import Recipe
+from turnloom._engine.collating import as_tensors
+from turnloom._engine.settings import side_files
+from turnloom._training.model_fit import (
+    check_batch,
+    check_columns,
+    check_tokenizer,
+    check_widths,
+    parameters_of,
+    unwrapped,
+)
 from turnloom._training.packing_check import check_model, check_set_up
 from turnloom._training.stream import Stream
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
 from turnloom.errors import SettingsError, StateError
+from turnloom.models._base import MpcBertModel
 
 _STATE_FILE = "turnloom_stream.json"
 
@@ -53,12 +65,13 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
     eval_dataset: Any
     _resumed_steps: int | None = None
     _repeated_steps = 0  # of a resumed epoch that starts again
-    _awaits_probe = False
+    _awaits_probe = _awaits_batch = False
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         given = dict(zip(_ARGUMENTS, arguments, strict=False)) | options
         streams = {name: given[name] for name in ("train_dataset", "eval_dataset") if _has_streams(given.get(name))}
         super().__init__(*map(_stand_in, arguments), **{name: _stand_in(value) for name, value in options.items()})
+        self._has_default_collator = given.get("data_collator") is None
         for name, data in streams.items():
             setattr(self, name, _with_streams(getattr(self, name), data))
         if isinstance(self.train_dataset, Stream):
@@ -76,8 +89,10 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         return super().train(resume_from_checkpoint, *arguments, **options)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Save the model, and in a checkpoint the stream's state beside it."""
+        """Save the model, with one of ours the stream's tokenizer, and in a checkpoint the stream's state."""
         super().save_model(output_dir, _internal_call)
+        if isinstance(unwrapped(self.model), MpcBertModel) and self.processing_class is None and self.args.should_save:
+            _save_tokenizer(getattr(self.train_dataset, "recipe", None), Path(output_dir or self.args.output_dir))
         if isinstance(self.train_dataset, Stream) and output_dir and _internal_call and self.args.should_save:
             # Trainer reads ahead only within a step, so at a checkpoint all that was handed out has been trained on.
             stream = self.train_dataset
@@ -202,11 +217,33 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         if stream.is_packed:
             check_set_up(getattr(self.model, "config", None), stream, stream is self.train_dataset, self.get_cp_size())
             self._awaits_probe = True
-        model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model  # under PEFT
-        taken = set(inspect.signature(model.forward).parameters)
+        self._adopt_rows(names, stream.recipe)
+        taken = parameters_of(self.model)
         if not self.args.remove_unused_columns or taken.isdisjoint(names):  # as with forward(self, **batch)
             return names
         return [name for name in names if name in {*taken, *self.label_names, "labels"}]
+
+    def _adopt_rows(self, columns: Collection[str], recipe: Recipe | None) -> None:
+        """Refuse those that the model cannot take. A model of ours also says how they are scored."""
+        if type(self).compute_loss is transformers.Trainer.compute_loss:  # another may rename or reshape them
+            check_columns(self.model, columns)
+            check_tokenizer(self.model, recipe)
+            self._awaits_batch = True
+        if isinstance(model := unwrapped(self.model), MpcBertModel):
+            self.label_names = self.args.label_names or model.label_columns(columns)
+            self.compute_metrics = self.compute_metrics or model.metric
+
+    def _get_dataloader(self, dataset: Any, *arguments: Any, **options: Any) -> Any:
+        """For rows that were prepared. With a collator of the user's own, any columns may be right."""
+        is_ours = isinstance(unwrapped(self.model), MpcBertModel)
+        if (columns := getattr(dataset, "column_names", None)) and (is_ours or self._has_default_collator):
+            self._adopt_rows(columns, None)
+            self._signature_columns = None  # which lists the labels of the rows before
+            if is_ours and self._has_default_collator:  # that of transformers renames label_ids, and wants lists of it
+                self.data_collator = as_tensors
+            elif self.data_collator is transformers.default_data_collator:
+                check_widths(dataset, parameters_of(self.model))
+        return super()._get_dataloader(dataset, *arguments, **options)
 
     def _check_ranks(self, stream: Stream) -> None:
         if self.get_sp_size() > 1:
@@ -223,6 +260,9 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
 
     def _probe(self, model: Any, inputs: Any) -> None:
         """At the first step, since only then is a sharded model ready to run, and on all ranks at once."""
+        if self._awaits_batch:
+            check_batch(self.model, inputs)
+            self._awaits_batch = False
         if self._awaits_probe:
             check_model(model, self._prepare_inputs(inputs), self.accelerator.mixed_precision != "no")
             self._awaits_probe = False
@@ -235,6 +275,12 @@ class Trainer(StreamMixin, transformers.Trainer):  # type: ignore[misc]
         batches = turnloom.stream(talks, recipe, batch_size=32)
         turnloom.Trainer(model, TrainingArguments("run"), train_dataset=batches).train()
     """
+
+
+def _save_tokenizer(recipe: Recipe | None, folder: Path) -> None:
+    for path, write in side_files(recipe).items() if recipe else ():
+        with (folder / Path(path).name).open("wb") as file:
+            write(file)
 
 
 def _has_streams(data: object) -> bool:
