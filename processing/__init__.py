@@ -2,6 +2,7 @@
 
 from turnloom._core.options import document_options
 from turnloom._core.recipe import Recipe
+from turnloom.processing.bi_encoder import BiEncoder
 from turnloom.processing.chat import Chat
 from turnloom.processing.cross_encoder import CrossEncoder
 from turnloom.processing.dam import Dam
@@ -10,10 +11,13 @@ from turnloom.processing.glue import Glue
 from turnloom.processing.ioi import Ioi
 from turnloom.processing.mpc_bert import MpcBert
 from turnloom.processing.parent import Parent
+from turnloom.processing.preference import Preference
+from turnloom.processing.seq2seq import Seq2Seq
 from turnloom.processing.turn_labels import Addressee, Speaker
 
 __all__ = [
     "Addressee",
+    "BiEncoder",
     "Chat",
     "CrossEncoder",
     "Dam",
@@ -23,7 +27,9 @@ __all__ = [
     "Ioi",
     "MpcBert",
     "Parent",
+    "Preference",
     "Recipe",
+    "Seq2Seq",
     "Speaker",
 ]
 
@@ -32,6 +38,7 @@ _EXAMPLES: dict[type[Recipe], str] = {
     Addressee: "max_utr_num=10",
     Speaker: "max_utr_num=10",
     CrossEncoder: "negatives=4",
+    BiEncoder: "hard_negatives=1",
     Parent: "max_utr_num=21",
     Ioi: 'vectors="word2vec.txt"',
     Dam: 'vocabulary="words.txt"',
@@ -39,6 +46,8 @@ _EXAMPLES: dict[type[Recipe], str] = {
     FocusGpt2: "max_history=3",
     FocusBart: "knowledge_in_input=True",
     Chat: 'tokenizer="HuggingFaceTB/SmolLM2-135M-Instruct"',
+    Seq2Seq: 'tokenizer="facebook/bart-base"',
+    Preference: "min_vote_gap=10",
 }
 _RECIPES = {recipe.name: recipe for recipe in _EXAMPLES}
 

@@ -12,11 +12,11 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import skipped, truncated
 from turnloom._core.description import Description, Measures, Turn
 from turnloom._core.draws import Draws
-from turnloom._core.inputs import read_numbers, read_texts, refuse
+from turnloom._core.inputs import parents_of, per_turn, read_numbers, read_texts, refuse
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, gather, numbers
 from turnloom._core.recipe import Row
-from turnloom.processing._shared.conversations import parents_of, per_turn, to_column
+from turnloom.processing._shared.conversations import to_column
 from turnloom.processing.toolkit.layout import Template
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
 
@@ -34,7 +34,8 @@ class Parent(TokenizingRecipe):
     """
 
     name = "parent"
-    needs = ("utterances", "speakers", "reply_to", "link_kind", "named", _SECONDS)
+    needs = ("utterances", "speakers", "named", _SECONDS)
+    uses = ("reply_to", "link_kind")
     default_corpus = "irc-disentanglement"
     corpus_options = {"log_order": True}
     window_rows = 512
@@ -49,8 +50,12 @@ class Parent(TokenizingRecipe):
             *(Column(name, "int8", (slots, "tokens")) for name in names),
             *(Column(name, "int8", (slots,)) for name in _FLAGS),
             Column(_SECONDS, "float32", (slots,)),
-            Column("labels"),
+            *[Column("labels")] * self._has_labels,
         ]
+
+    @property
+    def _has_labels(self) -> bool:
+        return "reply_to" in self.input_split.features or not self.input_split.features
 
     def encode(self, batch: pa.Table) -> pa.Table:
         (texts, turns), slots = read_texts(batch, "utterances", 1), self.max_utr_num
@@ -70,7 +75,9 @@ class Parent(TokenizingRecipe):
         lengths[np.arange(slots) >= slots - sizes[:, None]] = tokens.lengths
         own, whom = speakers[:, -1:], named[:, -1:]
         marks = (is_there, speakers == own, (speakers == whom) & is_there, named == own)
-        is_given = flags(pc.equal(batch["link_kind"].cast(pa.string()), "given"))
+        is_given = np.ones(len(batch), bool)
+        if self._has_labels and "link_kind" in batch.column_names:
+            is_given = flags(pc.equal(batch["link_kind"].cast(pa.string()), "given"))
         return pa.table(
             {
                 "tokens": by_row.to_arrow(),
@@ -101,7 +108,11 @@ class Parent(TokenizingRecipe):
         return out | {"labels": batch["labels"], truncated("too many tokens"): was_cut.reshape(-1, slots).any(axis=1)}
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
-        last, label, first = self.max_utr_num - 1, row["labels"], row["candidate_mask"].index(1)
+        last, label, first = (
+            self.max_utr_num - 1,
+            row.get("labels", self.max_utr_num - 1),
+            row["candidate_mask"].index(1),
+        )
         turns = []
         for slot in range(first, last + 1):
             ids = row["input_ids"][slot][: sum(row["attention_mask"][slot])]
@@ -110,16 +121,21 @@ class Parent(TokenizingRecipe):
                 Turn("its author" if row["same_speaker"][slot] else "another", self.tokens.decode(ids), parent)
             )
         verdict = "it starts a thread" if label == last else f"it answers turn {label - first}"
-        return Description({"label": f"{label}: {verdict}"}, turns)
+        return Description({"label": f"{label}: {verdict}" if "labels" in row else "none"}, turns)
 
     def describe_batch(self, batch: Batch) -> Measures:
-        back = np.minimum(self.max_utr_num - 1 - np.asarray(batch["labels"]), 4)
         marks = batch["attention_mask"]
-        longest = (marks.lengths if isinstance(marks, Ragged) else marks.sum(axis=2)).reshape(len(back), -1).max(axis=1)
+        longest = (marks.lengths if isinstance(marks, Ragged) else marks.sum(axis=2)).reshape(-1, self.max_utr_num)
+        lengths = {"longest pair": (longest.max(axis=1), self.max_seq_length)}
+        if "labels" not in batch:
+            return Measures(lengths)
+        back = np.minimum(self.max_utr_num - 1 - np.asarray(batch["labels"]), 4)
         names = ("starts a thread", "1 back", "2 back", "3 back", "further back")
-        return Measures({"longest pair": (longest, self.max_seq_length)}, {"parent": (back, names)})
+        return Measures(lengths, {"parent": (back, names)})
 
     def baselines(self, batch: Batch) -> dict[str, Rules]:
+        if "labels" not in batch:
+            return {}
         labels, last = np.asarray(batch["labels"]), self.max_utr_num - 1
 
         def latest(marks: Array, otherwise: Array | int) -> Array:

@@ -1,17 +1,19 @@
 """MPC-BERT's two fine-tuning tasks that label turns: addressee recognition and speaker identification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from turnloom import metrics
+from turnloom._core.arrow import with_columns
 from turnloom._core.baselines import Rules, addressee_scores, ranking_rules, speaker_scores
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import skipped, targets_of, truncated
 from turnloom._core.description import Description, Measures, Turn
 from turnloom._core.draws import Draws
+from turnloom._core.inputs import read_numbers
 from turnloom._core.ragged import Array
 from turnloom._core.recipe import Row
 from turnloom.processing._shared.conversations import Conversations
@@ -59,18 +61,27 @@ class Addressee(_TurnLabels):
     """Addressee recognition: for each turn, the earlier turns of the person whom it addresses."""
 
     name = "addressee"
-    needs = ("utterances", "speakers", "addressees")
+    uses = ("addressees", *FineTuningRecipe.uses)
+
+    @property
+    def _has_labels(self) -> bool:
+        return "addressees" in self.input_split.features or not self.input_split.features
+
+    def notices(self) -> list[str]:
+        return super().notices() + ["there is no column addressees, so the rows have no labels"] * (
+            not self._has_labels
+        )
 
     def columns(self) -> list[Column]:
         if self.graph:
-            return self._response_columns()
+            return self._response_columns()[: None if self._has_labels else -1]
         slots = self.max_utr_num
         labels = [Column(self._names.label, shape=(slots * slots,)), Column("label_weights", "float32", (slots,))]
-        return [*self._turn_columns(), *labels]
+        return [*self._turn_columns(), *labels * self._has_labels]
 
     def encode(self, batch: pa.Table) -> pa.Table:
         encoded = super().encode(batch)
-        if not self.graph:
+        if not (self.graph and self._has_labels):
             return encoded
         talks = Conversations(encoded)
         has_label = _by_addressee(talks)[np.arange(len(encoded)), talks.turns().last].any(axis=1)
@@ -82,6 +93,8 @@ class Addressee(_TurnLabels):
         responses = (np.arange(len(batch)), turns.last)
         parents[responses] = -1  # the response's own link would give its addressee away
         out = self._lay_out(turns, parents, draws)
+        if not self._has_labels:
+            return out
         if self.graph:
             return out | {self._names.label: labels[responses]}
         weights = labels.any(axis=2)
@@ -89,16 +102,22 @@ class Addressee(_TurnLabels):
         return out | targets | {targets_of("addressee"): weights}
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
-        labels = enumerate(np.reshape(row[self._names.label], (-1, self.max_utr_num)), *row.get("rsp_position", ()))
+        labels = enumerate(
+            np.reshape(row.get(self._names.label, ()), (-1, self.max_utr_num)), *row.get("rsp_position", ())
+        )
         said = [f"turn {turn} addresses who said {_turns(label)}" for turn, label in labels if label.any()]
         return Description({"label": "; ".join(said) or "no targets"}, self._turns_of(row))
 
     def describe_batch(self, batch: Batch) -> Measures:
+        if self._names.label not in batch:
+            return self._measure_inputs(batch, {})
         if self.graph:
             return self._measure_inputs(batch, {"the addressee's turns": (batch[self._names.label].sum(axis=1), ())})
         return self._measure_inputs(batch, {"turns with a label": (batch["label_weights"].sum(axis=1), ())})
 
     def baselines(self, batch: Batch) -> dict[str, Rules]:
+        if self._names.label not in batch:
+            return {}
         scores, labels = addressee_scores(self._turn_speakers(batch)), batch[self._names.label].astype(bool)
         if not self.graph:
             return {"addressee": ranking_rules(metrics.addressee, scores, labels)}
@@ -117,9 +136,15 @@ class Speaker(_TurnLabels):
         return self._response_columns()
 
     def encode(self, batch: pa.Table) -> pa.Table:
-        encoded = super().encode(batch)
+        """A responder of -1 is to be predicted. They count as someone new, so that no turn is labelled."""
+        speakers = read_numbers(batch, "speakers", 1)
+        is_open = (speakers.values == -1) & (speakers.places == speakers.lengths[speakers.rows] - 1)
+        highest = np.zeros(len(batch), np.int64)
+        np.maximum.at(highest, speakers.rows, speakers.values)
+        numbered = replace(speakers, values=np.where(is_open, highest[speakers.rows] + 1, speakers.values))
+        encoded = super().encode(with_columns(batch, speakers=numbered.to_arrow()))
         is_new = ~_by_responder(Conversations(encoded).turns()).any(axis=1)
-        return encoded.append_column(skipped("new responder"), pa.array(is_new))
+        return encoded.append_column(skipped("new responder"), pa.array(is_new & ~speakers.sums(is_open).astype(bool)))
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         talks = Conversations(batch)
@@ -130,7 +155,7 @@ class Speaker(_TurnLabels):
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
         words = f"turn {row['rsp_position'][0]} is by who said {_turns(row[self._names.label])}"
-        return Description({"label": words}, self._turns_of(row))
+        return Description({"label": words if any(row[self._names.label]) else "none"}, self._turns_of(row))
 
     def describe_batch(self, batch: Batch) -> Measures:
         return self._measure_inputs(

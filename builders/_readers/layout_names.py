@@ -24,10 +24,11 @@ ANSWER = _names(
 )
 CHOSEN = _names("chosen chosenmessages chosenresponse responsechosen preferredoutput")
 REJECTED = _names("rejected rejectedmessages rejectedresponse responserejected nonpreferredoutput")
+RANKED = _names("answers responses completions candidates outputs")
 
 
 def names_a_pair(names: Set[str]) -> bool:
-    return not names.isdisjoint(QUESTION) and not names.isdisjoint(ANSWER)
+    return not names.isdisjoint(QUESTION) and not names.isdisjoint((*ANSWER, "completions"))
 
 
 def surely_names_a_pair(names: Set[str]) -> bool:

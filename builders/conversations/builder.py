@@ -1,5 +1,6 @@
 """The corpus: its files, and the rows of a conversation."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -46,6 +47,7 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
     columns = {
         **REPLIES,
         "label": datasets.Value("int32"),
+        "score": datasets.Value("float32"),
         "tools": OBJECTS,
         "rejected": OBJECTS,
         "chat_template_kwargs": datasets.Json(),
@@ -86,15 +88,19 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
         conversation = conversation_of(record)
         pass_over(reader, conversation.unread)
         shared: Example = {"label": conversation.label, "tools": conversation.tools or None, "rejected": None}
+        shared["score"] = None
         shared["chat_template_kwargs"] = stored([conversation.options])[0] if conversation.options else None
         rows = []
-        for answer in conversation.answers or [[]]:
+        scores = conversation.scores if len(conversation.scores) == max(len(conversation.answers), 1) else ()
+        best = max((score for score in scores if score is not None), default=None)
+        for answer, score in itertools.zip_longest(conversation.answers or [[]], scores):
             items = [*conversation.items, *answer]
             speakers = [item["role"] for item in items]
             if conversation.is_story:
                 rows += self._recorded_rows(reader, items, 0, speakers)
             elif is_with_a_model(speakers) and not self._wants_another_speaker(reader, speakers):
-                rows += self._model_rows(reader, conversation, answer)
+                judged = {"score": score} | ({} if score == best else {"label": 0})  # only the best is to be learned
+                rows += [row | judged for row in self._model_rows(reader, conversation, answer)]
             else:
                 rows += self._recorded_rows(reader, items, len(conversation.items) if answer else 0)
         texts = [*(shared["tools"] or ()), shared["chat_template_kwargs"] or ""]
@@ -115,9 +121,14 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
             reader.count(NO_REPLY)
             return []
         rejected = as_texts(stored(self._messages(conversation.rejected)), "rejected") or None
-        rivals = turns_in(messages[:given]) if len(conversation.answers) > 1 else None
-        thread = thread_of([text for _, text in rivals] if rivals else row["utterances"])
-        return [row | {"rejected": rejected, "thread": thread}]
+        shared = row["utterances"]
+        if len(conversation.scores) > 1:  # ranks compare only within their record
+            shared = [str(conversation.items), str(conversation.answers)]
+        elif len(conversation.answers) > 1:
+            shared = [text for _, text in turns_in(messages[:given])] or shared
+        elif conversation.scores:  # its rivals are other records
+            shared = shared[:-1]
+        return [row | {"rejected": rejected, "thread": thread_of(shared)}]
 
     def _recorded_rows(
         self, reader: Reader, items: list[Item], context: int, responders: Sequence[str] = ()

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from turnloom._core.roles import CONTINUES, MEDIA, SYSTEM_ROLES, json_text, parsed
@@ -9,6 +10,7 @@ from turnloom.builders._readers import layout_names as names
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.values import as_flag, as_list, as_objects, as_text, field, listed, plain_name, shown
 from turnloom.builders.conversations.providers import text_of, tools_of
+from turnloom.builders.conversations.ranked import take_ranked
 from turnloom.builders.conversations.transcripts import turns_in_text
 from turnloom.builders.conversations.turns import Item, exchange, items_of
 from turnloom.errors import RecordError
@@ -33,6 +35,7 @@ class Conversation(NamedTuple):
     label: int
     unread: list[str]
     is_story: bool  # as in SODA, where Client, Agent and Model are characters like any other
+    scores: Sequence[float | None] = ()  # of each answer, or of the last reply
 
 
 def conversation_of(record: Any) -> Conversation:
@@ -46,7 +49,10 @@ def conversation_of(record: Any) -> Conversation:
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
     is_story = fields.names >= {"narrative", "speakers"}
     system, rejected, answers = fields.take(*_SYSTEM), list[Item](), list[list[Item]]()
-    if (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
+    ranked, scores = take_ranked(fields)
+    if ranked:
+        items, answers = _turns(fields) or _prompt(fields), list(map(_reply, ranked))
+    elif (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
         items, answer, rejected = _preference(fields, chosen)
         answers = [answer]
     elif (found := _turns(fields)) is not None:
@@ -77,7 +83,7 @@ def conversation_of(record: Any) -> Conversation:
             problem = f"{key} may say what the answer is, and cannot be read in this record"
             raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
     label = 1 if label is None else label
-    return Conversation(items, answers, rejected, tools, options, label, list(fields.left), is_story)
+    return Conversation(items, answers, rejected, tools, options, label, list(fields.left), is_story, scores)
 
 
 @functools.lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Measures, Turn
 from turnloom._core.draws import hash_rows
-from turnloom._core.inputs import is_given, read_numbers, read_texts, refuse
+from turnloom._core.inputs import numbered_by, parents_of, per_turn, read_texts, refuse
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom.errors import SettingsError
@@ -145,28 +145,6 @@ class ConversationRecipe(TokenizingRecipe):
             Turn(f"speaker {speakers[start] or '?'}", text, parents.get(turn, -1))
             for turn, (start, text) in enumerate(zip(starts, texts, strict=True))
         ]
-
-
-def numbered_by(batch: pa.Table, *names: str) -> Array:
-    """Each row's number in the first of these optional columns that gives it one. Any other row is alone in its own."""
-    found = -1 - numbers(batch["index"])
-    for name in reversed(names):
-        found = np.where(is_given(batch, name), read_numbers(batch, name, missing=0).values, found)
-    return found
-
-
-def per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
-    if name not in batch.column_names:
-        return Ragged.filled(-1, sizes)
-    column = read_numbers(batch, name, 1)
-    refuse(batch, np.flatnonzero(column.lengths != sizes), f"{name} and utterances differ in length")
-    return column
-
-
-def parents_of(batch: pa.Table, sizes: Array) -> Ragged:
-    parents = per_turn(batch, "reply_to", sizes)
-    refuse(batch, parents.rows[parents.values >= parents.places], "reply_to points at a later or missing turn")
-    return parents
 
 
 def _turns_within(speakers: Array, limit: int) -> Array:

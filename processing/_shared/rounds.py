@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.inputs import is_given, lists, read_numbers, read_texts, refuse
+from turnloom._core.inputs import is_given, lists, optional_texts, read_numbers, read_texts, refuse
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, spans
+from turnloom._core.ragged import Array, Ragged, numbers, spans
+from turnloom.processing._shared.vocabulary import split_words
 
 PARAGRAPHS = 5
 _ADD, _REMOVE = np.array([1, -1])
@@ -52,6 +53,19 @@ class Rounds:
         self.refuse((answers < -1) | (answers >= candidates.lengths), "knowledge_answer_index is no candidate")
         return answers
 
+    def gold_knowledge(self) -> tuple[pa.Array, Ragged]:
+        """As `texts`: each round's right candidate, if it has one."""
+        offered, candidates = self.texts("knowledge_candidates", optional=True)
+        answers = self.answers(candidates)
+        return offered, candidates.cut(np.maximum(answers, 0), answers >= 0)
+
+    def ranked_knowledge(self) -> tuple[pa.Array, Ragged]:
+        """As `texts`: the best paragraphs of `knowledge` for each round's question. No round may be empty."""
+        (said, history), (offered, by_dialogue) = self.texts("histories"), optional_texts(self._batch, "knowledge")
+        words = _word_ids(pa.concat_arrays([offered, said.take(history.offsets[1:] - 2 + history.lengths % 2)]))
+        paragraphs, questions = words.take(np.arange(len(offered))), words.take(np.arange(len(offered), len(words)))
+        return offered, best_paragraphs(paragraphs, by_dialogue.offsets, questions, self.dialogue)
+
     def refuse(self, rounds: Array, problem: str) -> None:
         refuse(self._batch, self.dialogue[rounds], problem)
 
@@ -67,6 +81,12 @@ class Rounds:
 
 def stripped(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(texts)
+
+
+def _word_ids(texts: pa.Array) -> Ragged:
+    """Paragraphs are ranked over lower-case words, so that every tokenizer and style gets the same ones."""
+    words, offsets = split_words(pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pM\pN]+", " "))
+    return Ragged(numbers(words.dictionary_encode().indices), offsets)
 
 
 def best_paragraphs(paragraphs: Ragged, by_dialogue: Array, questions: Ragged, dialogues: Array) -> Ragged:

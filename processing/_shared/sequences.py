@@ -49,6 +49,13 @@ class Turns:
         is_last = np.arange(self.present.shape[1]) == self.last[:, None]
         return self.only(~is_last), self.only(is_last)
 
+    def after(self, opening: Ragged) -> "Turns":
+        """These turns after one more, which is nobody's."""
+        first = (len(self.tokens) + opening.offsets[:-1], opening.lengths, np.zeros_like(self.speakers[:, 0]))
+        rest = (self.starts, self.lengths, self.speakers, self.present)
+        matrices = (np.column_stack(pair) for pair in zip((*first, opening.lengths > 0), rest, strict=True))
+        return Turns(np.concatenate([self.tokens, opening.values]), *matrices)
+
     def swapped(self, swap: Array, other: "Turns") -> "Turns":
         """These turns, but those of `other` in the rows where `swap` is set."""
         swap = swap[:, None]

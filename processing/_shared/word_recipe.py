@@ -20,7 +20,7 @@ from turnloom._core.options import option
 from turnloom._core.ragged import Ragged, nest, unnest
 from turnloom._core.recipe import Recipe, Resource, Row, SideFiles
 from turnloom.errors import SettingsError
-from turnloom.processing._shared.labels import checked_labels
+from turnloom.processing._shared.labels import NO_LABEL, checked_labels
 from turnloom.processing._shared.vocabulary import RESERVED, UNKNOWN, Vocabulary, count_words
 from turnloom.processing._shared.word_files import Vectors, read_word_list
 
@@ -64,8 +64,8 @@ class _WordsResource(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class WordRecipe(Recipe):
-    needs = ("utterances", "label", "group")
-    uses = ("word_ids",)
+    needs = ("utterances", "group")
+    uses = ("label", "word_ids")
     keyed_by = ("turns", "label", "group")
     default_corpus = "ubuntu-v1"
     window_rows = 4096
@@ -120,7 +120,7 @@ class WordRecipe(Recipe):
         return pa.table(
             {
                 "turns": nest(Ragged(ids, cut.offsets).to_arrow(), chosen.offsets),
-                "label": checked_labels(batch),
+                "label": checked_labels(batch) if "label" in batch.column_names else np.full(len(batch), NO_LABEL),
                 "group": read_numbers(batch, "group").values,
                 truncated("too many turns"): kept.lengths < context.lengths,
                 truncated("too many words"): chosen.sums(words.lengths > limits.words) > 0,
@@ -134,7 +134,8 @@ class WordRecipe(Recipe):
 
         context, lengths, _, response, response_length, label = (row[name] for name in self._names)
         said = [text(turn[:length]) for turn, length in zip(context, lengths, strict=True) if length]
-        verdict = f"{label} ({'true' if label else 'false'} response), in group {row['group']}"
+        judged = "none" if label == NO_LABEL else f"{label} ({'true' if label else 'false'} response)"
+        verdict = f"{judged}, in group {row['group']}"
         parts = {"response": text(response[:response_length]), "label": verdict}
         return Description(parts, [Turn(f"speaker {1 + at % 2}", turn) for at, turn in enumerate(said)])
 

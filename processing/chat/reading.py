@@ -7,16 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 import datasets
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
-from turnloom._core.inputs import is_given, optional_texts, read_texts, refuse
-from turnloom._core.ragged import Array, Ragged, is_list, nest, numbers
+from turnloom._core.inputs import is_given, optional_texts, parents_of, per_turn, read_texts, refuse
+from turnloom._core.ragged import Array, Ragged, is_list, nest
 from turnloom._core.roles import NO_TEXT, PLACEHOLDER, Message, without_address
 from turnloom._core.tables import RESPONSES
-from turnloom.processing._shared.conversations import parents_of, per_turn
-from turnloom.processing._shared.rounds import Rounds, best_paragraphs, stripped
-from turnloom.processing._shared.vocabulary import split_words
+from turnloom.processing._shared.rounds import Rounds, stripped
 from turnloom.processing.chat.talks import Talk
 from turnloom.processing.chat.with_roles import NO_QUESTION, NO_REPLY, placeholders, role_columns, talks_with_roles
 from turnloom.processing.conversations.stretches import has_stretches
@@ -165,22 +162,11 @@ def _grounded(batch: pa.Table, knowledge: str) -> Iterator[_Round]:
     said = stripped(said)
     passages: list[Any] = [[]] * len(rounds)
     if knowledge == "gold" and {"knowledge_candidates", "knowledge_answer_index"} <= set(batch.column_names):
-        offered, candidates = rounds.texts("knowledge_candidates", optional=True)
-        answers = rounds.answers(candidates)
-        passages = _chosen(offered, candidates.cut(np.maximum(answers, 0), answers >= 0))
+        passages = _chosen(*rounds.gold_knowledge())
     elif knowledge == "ranked" and "knowledge" in batch.column_names:
-        offered, by_dialogue = optional_texts(batch, "knowledge")
-        words = _word_ids(pa.concat_arrays([offered, said.take(history.offsets[1:] - 2 + history.lengths % 2)]))
-        paragraphs, questions = words.take(np.arange(len(offered))), words.take(np.arange(len(offered), len(words)))
-        passages = _chosen(offered, best_paragraphs(paragraphs, by_dialogue.offsets, questions, rounds.dialogue))
+        passages = _chosen(*rounds.ranked_knowledge())
     for lines, dialogue, known in zip(_chosen(said, history), rounds.dialogue, passages, strict=True):
         yield dialogue, [] if len(lines) % 2 else lines, known
-
-
-def _word_ids(texts: pa.Array) -> Ragged:
-    """Paragraphs are ranked over lower-case words, so that every tokenizer and style gets the same ones."""
-    words, offsets = split_words(pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pM\pN]+", " "))
-    return Ragged(numbers(words.dictionary_encode().indices), offsets)
 
 
 def _chosen(items: pa.Array, indices: Ragged) -> list[list[str]]:

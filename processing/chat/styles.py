@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import datasets
-import pyarrow as pa
 
 from turnloom._core.columns import Column
 from turnloom._core.ragged import Ragged
@@ -15,10 +14,10 @@ from turnloom.processing.chat.fitting import Fitted, Row
 from turnloom.processing.chat.talks import Shown, Talk, shown_of, up_to, whole
 from turnloom.processing.chat.template import Span
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
-from turnloom.processing.conversations.examples import as_context, stored
+from turnloom.processing.conversations.examples import as_context
 from turnloom.processing.conversations.stretches import has_stretches
+from turnloom.processing.toolkit.objects import write_objects
 
-_PLAIN = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _ONLY_TEXT = dict.fromkeys(["role", "content"], datasets.Value("string"))
 
 
@@ -62,9 +61,9 @@ def text_rows(
     for column in columns:
         if column.name == OPTIONS:
             options = [json.loads(talks[row.talk].options or "{}") for row in rows]
-            found[OPTIONS] = pa.array(stored(options + [{}] * empty), pa.string())
+            found[OPTIONS] = write_objects(options + [{}] * empty, column)
         else:
-            found[column.name] = _column([own[column.name] for own in values] + [[]] * empty, column)
+            found[column.name] = write_objects([own[column.name] for own in values] + [[]] * empty, column)
     return rows, found
 
 
@@ -107,9 +106,3 @@ def _apart_from_prefill(reply: Message, masks: Sequence[Span]) -> tuple[list[Mes
         return [], reply
     content = reply["content"]
     return [{"role": "assistant", "content": content[:end], "weight": 0}], reply | {"content": content[end:]}
-
-
-def _column(rows: Sequence[Sequence[Any]], column: Column) -> pa.Array:
-    if column.dtype == "objects":
-        return pa.array(list(map(stored, rows)), pa.list_(pa.string()))
-    return pa.array([[{"content": ""} | message for message in row] for row in rows], _PLAIN)

@@ -1,6 +1,5 @@
 """Rows with `messages`, or with TRL's `prompt` and `completion`, as talks."""
 
-import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -9,18 +8,16 @@ from typing import Any
 import datasets
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import refuse
-from turnloom._core.json_columns import decoded, stored_type, without_nulls
-from turnloom._core.ragged import one_chunk
 from turnloom._core.roles import CONTINUES, MEDIA, NO_TEXT, PLACEHOLDER, SYSTEM_ROLES, Message, parsed, tools_in
 from turnloom.errors import RecordError
 from turnloom.processing.chat.talks import Talk
 from turnloom.processing.chat.template import Span
 from turnloom.processing.conversations.examples import as_context
 from turnloom.processing.conversations.replies import join_replies, plain_messages
+from turnloom.processing.toolkit.objects import read_objects
 
 NO_REPLY, NO_QUESTION, HAS_MEDIA = skipped("no reply"), skipped("no turn by anyone else"), skipped(MEDIA)
 UNANSWERED = changed("turns after the last reply left out")
@@ -46,7 +43,7 @@ def role_columns(features: datasets.Features) -> list[str]:
 def talks_with_roles(batch: pa.Table, names: list[str], only_last: bool, systems: list[list[str]]) -> Iterator[Talk]:
     """`systems` are what was asked for, which opens each conversation's own system message."""
     is_cleaned = "is_response" in batch.column_names  # so that its placeholders are turnloom's
-    columns = (_decoded(batch, name) for name in ("tools", "system", OPTIONS, *names))
+    columns = (read_objects(batch, name) for name in ("tools", "system", OPTIONS, *names))
     for row, (tools, system, options, *given) in enumerate(zip(*columns, strict=True)):
         try:
             messages = _messages(given[0], names[0]) if len(given) == 1 else _completed(*given)
@@ -123,15 +120,3 @@ def _completed(prompt: Any, completion: Any) -> list[Message]:
     if context and answer and not context[-1].get("tool_calls"):
         answer[0] = answer[0] | {CONTINUES: True} if answer[0]["role"] == "assistant" else answer[0]
     return context + answer
-
-
-def _decoded(batch: pa.Table, name: str) -> list[Any]:
-    if name not in batch.column_names or batch[name].null_count == len(batch):
-        return [None] * len(batch)
-    column, kind = one_chunk(batch[name]), batch[name].type
-    if kind == pa.list_(pa.json_()) and not column.flatten().null_count:  # one call for each row is quicker
-        texts = pc.binary_join(column.cast(pa.list_(pa.string())), ",").to_pylist()
-        parse = functools.cache(json.loads) if name == "tools" else json.loads  # of which many rows have the same
-        return [None if text is None else parse(f"[{text}]") for text in texts]
-    values = column.to_pylist()
-    return without_nulls(values) if stored_type(kind) == kind else [decoded(value, kind) for value in values]

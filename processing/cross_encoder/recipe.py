@@ -5,31 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from turnloom._core.baselines import Rules, response_rules
 from turnloom._core.columns import Batch, Column
 from turnloom._core.counts import changed, skipped, truncated
 from turnloom._core.description import Description, Measures
-from turnloom._core.draws import Draws
+from turnloom._core.draws import Draws, hash_rows
+from turnloom._core.inputs import read_texts
 from turnloom._core.options import option
 from turnloom._core.ragged import Array, Ragged, numbers
 from turnloom._core.recipe import SOURCE_ROW, Row
 from turnloom.errors import InputError, SettingsError
-from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations
+from turnloom.processing._shared.conversations import CONVERSATION_COLUMNS, Conversations, to_column
 from turnloom.processing._shared.fine_tuning import FineTuningRecipe
 from turnloom.processing._shared.graphs import graph_of
+from turnloom.processing._shared.grounding import GROUNDING, GROUNDING_COLUMNS
 from turnloom.processing._shared.labels import judges_responses
+from turnloom.processing._shared.offered import are_unjudged, offered_rows
 from turnloom.processing._shared.sequences import Sequences, Turns, truncate
-from turnloom.processing.cross_encoder.hard import TURN_HASHES, HardNegatives, turn_hashes
-from turnloom.processing.cross_encoder.offered import offered_rows
+from turnloom.processing.toolkit.hard_negatives import HardNegatives
 from turnloom.processing.toolkit.negatives import Negatives
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair
+
+_TURN_HASHES = "turn_hashes"
 
 
 class _Pool(NamedTuple):
     talks: Conversations
-    responses: Negatives
-    hard: HardNegatives | None
+    responses: Negatives | HardNegatives
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +58,12 @@ class CrossEncoder(FineTuningRecipe):
         0, "So many of the drawn ones are among BM25's best matches for the context.", minimum=0
     )
 
+    grounding: bool = option(True, "Put the persona and the knowledge before the context, where the rows have them.")
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.grounding and not self.original:
+            object.__setattr__(self, "uses", (*self.uses, *GROUNDING_COLUMNS))
         if self.negatives is not None and self.hard_negatives > self.negatives:
             raise SettingsError("--hard-negatives counts among --negatives, so it cannot be more. Raise --negatives.")
 
@@ -64,7 +72,7 @@ class CrossEncoder(FineTuningRecipe):
         are_usual = self.style == "transformers" and not self.original
         are_integers = are_usual if self.integer_labels is None else self.integer_labels
         label = Column(self._names.label, "int32" if are_integers else "float32")
-        return [*ids, *self._input_columns(), *self._graph_columns(), label]
+        return [*ids, *self._input_columns(), *self._graph_columns(), *[label] * self._has_labels]
 
     def encode(self, batch: pa.Table) -> pa.Table:
         """A row for each candidate. One still to be drawn has a `slot` from 0 up, and holds the true response."""
@@ -72,7 +80,10 @@ class CrossEncoder(FineTuningRecipe):
         columns = self._encode_conversations(offered, response_follows=False)
         columns[skipped("no reply")] = ~numbers(offered["has_reply"])
         if self.hard_negatives:
-            columns[TURN_HASHES] = turn_hashes(offered, self.tokens, self.max_utr_num)
+            columns[_TURN_HASHES] = self._turn_hashes(offered)
+        for name in GROUNDING if GROUNDING[0] in offered.column_names else ():
+            lines = pc.replace_substring_regex(offered[name], r"(.)$", "\\1\n")
+            columns[name] = self.tokens.encode(lines).head(self.max_seq_length).to_arrow()
         is_skipped = columns[skipped("no context")] | columns[skipped("no reply")]
         is_alone = numbers(offered["has_own"]) | is_skipped
         usual = 9 if self.input_split.is_scored else 1
@@ -89,16 +100,25 @@ class CrossEncoder(FineTuningRecipe):
             )
         return encoded.append_column("slot", pa.array(slots)).append_column("label", pa.array(labels))
 
+    def _turn_hashes(self, offered: pa.Table) -> pa.Array:
+        """Of each row's last turns, as they would be tokenized if they were responses."""
+        utterances, turns = read_texts(offered, "utterances", 1)
+        last = turns.tail(self.max_utr_num)
+        hashes = hash_rows(self.tokens.encode(utterances.take(last.values)))
+        return to_column(Ragged(hashes, last.offsets).pad(self.max_utr_num), np.uint64)
+
     def assemble(self, batch: pa.Table, pool: _Pool, draws: Draws) -> Batch:
         talks = Conversations(batch)
         turns, slots, contexts = talks.turns(), talks.values("slot"), talks.values("context")
         context, response = turns.split_last()
-        keys = draws.keys("negatives", units=contexts)
-        others = pool.responses.draw(talks.values("response_hash"), keys, talks.threads, slots)
+        wanted = (talks.values("response_hash"), draws.keys("negatives", units=contexts), talks.threads, slots)
         out: Batch = {}
-        if pool.hard:
-            others, is_easy = pool.hard.mixed_in(others, pool.responses, talks, keys, self.hard_negatives)
+        if isinstance(pool.responses, HardNegatives):
+            said = talks.matrix(_TURN_HASHES)
+            others, is_easy = pool.responses.draw(*wanted, context.flat(), said, self.hard_negatives)
             out[changed("hard negative drawn at random for want of a match")] = is_easy
+        else:
+            others = pool.responses.draw(*wanted)
         if ((slots >= 0) & (others < 0)).any():
             raise InputError(
                 f"No false response can be drawn for {self.input_split.name}, whose responses are all the same. "
@@ -108,6 +128,9 @@ class CrossEncoder(FineTuningRecipe):
         response.speakers[:] = turns.last_speaker[:, None]
         marks = self._pair_marks
         room = self.max_seq_length - sum(map(len, marks))
+        for name in reversed(GROUNDING) if GROUNDING[0] in batch.column_names else ():
+            lines = Ragged.from_arrow(batch[name])
+            context, response = context.after(lines), response.after(lines.head(0))
         context, response, was_cut = truncate(context, response, room, draws.keys("truncate"))
         view = Sequences(len(batch), self.max_seq_length, self.tokens.id("pad"))
         view.add_marks(marks.opening)
@@ -125,17 +148,19 @@ class CrossEncoder(FineTuningRecipe):
         }
 
     def _graph(self, talks: Conversations, context: Turns, response: Turns) -> Batch:
-        """A false response keeps the true one's link. CLS and each SEP count with the turn beside them."""
-        rows, lengths = np.arange(len(context.lengths)), context.lengths.copy()
+        """A false response keeps the true one's link. CLS, SEP and any grounding count with the turn beside them."""
+        grounding, lengths = np.hsplit(context.lengths.copy(), [-self.max_utr_num])
+        rows, last = np.arange(len(lengths)), context.last - grounding.shape[1]
         opening, middle, closing = map(len, self._pair_marks)
-        lengths[:, 0] += opening
-        lengths[rows, context.last] += middle
-        lengths[rows, context.last + 1] = response.lengths.sum(axis=1) + closing
+        lengths[:, 0] += opening + grounding.sum(axis=1)
+        lengths[rows, last] += middle
+        lengths[rows, last + 1] = response.lengths.sum(axis=1) + closing
         return graph_of(talks.matrix("reply_to"), talks.speakers > 0, lengths, self.max_seq_length)
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
-        label = row[self._names.label]
-        verdict = f"{label:g} ({'true' if label else 'false'} response), for context {row['ctx_id']}"
+        label = row.get(self._names.label)
+        judged = "none" if label is None else f"{label:g} ({'true' if label else 'false'} response)"
+        verdict = f"{judged}, for context {row['ctx_id']}"
         text = describe_pair(self.tokens, row[self._names.ids], row[self._names.mask], self._segments(row).tolist())
         return Description({"text": text, "label": verdict})
 
@@ -147,7 +172,13 @@ class CrossEncoder(FineTuningRecipe):
         idle, split = super().idle_settings(), self.input_split
         if split.has_zero_labels and judges_responses(split):
             idle["negatives"] = idle["hard_negatives"] = "the corpus has false responses of its own"
+        if self.original or split.features.keys().isdisjoint(GROUNDING_COLUMNS):
+            idle["grounding"] = "the rows get no persona or knowledge anyway"
         return idle
+
+    @property
+    def _has_labels(self) -> bool:
+        return not are_unjudged(self.input_split) or self._wants_negatives
 
     @property
     def _wants_negatives(self) -> bool:
@@ -167,13 +198,17 @@ class CrossEncoder(FineTuningRecipe):
     def make_pool(self, encoded: pa.Table) -> _Pool:
         talks = Conversations(encoded)
         true_rows = np.flatnonzero(talks.values("label") == 1)
-        is_drawing = self.hard_negatives and len(true_rows) and (talks.values("slot") >= 0).any()
-        hard = HardNegatives(talks, true_rows) if is_drawing else None
-        return _Pool(talks, Negatives(talks.values("response_hash"), talks.threads, true_rows), hard)
+        responses = (talks.values("response_hash"), talks.threads, true_rows)
+        if self.hard_negatives and len(true_rows) and (talks.values("slot") >= 0).any():
+            return _Pool(talks, HardNegatives(*responses, lambda rows: talks.turns(rows).split_last()[1].flat()))
+        return _Pool(talks, Negatives(*responses))
 
     def baselines(self, batch: Batch) -> dict[str, Rules]:
+        if self._names.label not in batch:
+            return {}
         lengths = self._segments(batch).sum(axis=1)
         return {"response": response_rules(lengths, batch[self._names.label], batch["ctx_id"])}
 
     def describe_batch(self, batch: Batch) -> Measures:
-        return self._measure_inputs(batch, {"label": (batch[self._names.label], ("false", "true"))})
+        labels = batch.get(self._names.label)
+        return self._measure_inputs(batch, {} if labels is None else {"label": (labels, ("false", "true"))})

@@ -86,8 +86,11 @@ class Encoder:
 
     def _persona_candidates(self) -> None:
         sentences, candidates = self.rounds.texts("persona_candidates")
-        chosen, flags = candidates.head(PERSONA_CANDIDATES), self.rounds.integers("persona_grounding", 2)
-        flags = flags.head(PERSONA_CANDIDATES)
+        chosen = candidates.head(PERSONA_CANDIDATES)
+        if "persona_grounding" in self.recipe.input_split.features:
+            flags = self.rounds.integers("persona_grounding", 2).head(PERSONA_CANDIDATES)
+        else:
+            flags = Ragged.from_lengths(np.full(len(chosen.values), -1), chosen.lengths)
         self.rounds.refuse(flags.lengths != chosen.lengths, "persona_grounding and persona_candidates differ in length")
         tokens = self._encode(sentences.take(chosen.values))
         limit = min(_PERSONA_CANDIDATE_TOKENS, self.recipe.max_length) - 2 - len(self.recipe._candidate_opening)

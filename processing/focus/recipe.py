@@ -49,8 +49,8 @@ class Pieces(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FocusRecipe(TokenizingRecipe):
-    needs = ("id", "histories", "persona", "persona_candidates", "persona_grounding")
-    uses = _KNOWLEDGE
+    needs = ("id", "histories", "persona", "persona_candidates")
+    uses = ("persona_grounding", *_KNOWLEDGE)
     keyed_by = (
         *("dialogue_id", "round", "persona", "history", "reply", "persona_candidates", "persona_grounding"),
         *("knowledge_candidates", "knowledge_grounding", "paragraphs"),

@@ -1,5 +1,6 @@
 """MPC-BERT's settings, columns and steps."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -24,6 +25,7 @@ from turnloom.processing.toolkit.negatives import Negatives
 Objective = Literal["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
 
 _VIEWS = {"mlm_nsp": {"mlm", "nsp"}, "ar_msr_pcd": {"rur", "iss", "pcd"}, "msur": {"msur"}, "snd": {"snd"}}
+_LINKS = {"addressees": {"pcd"}, "reply_to": {"rur", "pcd", "msur", "snd"}}
 _SETTINGS_OF = {
     "masked_lm_prob": "mlm",
     "max_predictions_per_seq": "mlm",
@@ -59,6 +61,11 @@ class MpcBert(ConversationRecipe):
         if not self.objectives:
             raise SettingsError(f"--objectives needs at least one of {', '.join(get_args(Objective))}.")
         object.__setattr__(self, "objectives", tuple(name for name in get_args(Objective) if name in self.objectives))
+
+    def missing_columns(self, columns: Collection[str]) -> list[str]:
+        """Links are the labels of four objectives, and the others run without them."""
+        idle = [name for name, users in _LINKS.items() if users.isdisjoint(self.objectives)]
+        return [name for name in super().missing_columns(columns) if name not in idle]
 
     def columns(self) -> list[Column]:
         def view(name: str) -> list[Column]:

@@ -1,23 +1,36 @@
 """What a recipe is built from. The names below are public; the modules that define them are not."""
 
+from turnloom._core.baselines import Rule
+from turnloom._core.columns import Column
 from turnloom._core.counts import changed, counted, skipped, truncated
 from turnloom._core.description import Description, Measures, Span, Turn
 from turnloom._core.draws import Draws, hash_rows
-from turnloom._core.inputs import read_numbers, read_texts, refuse
+from turnloom._core.inputs import is_given, read_numbers, read_texts, refuse
+from turnloom._core.options import option
 from turnloom._core.ragged import Ragged
+from turnloom._core.recipe import Recipe
+from turnloom.processing.toolkit.hard_negatives import HardNegatives
 from turnloom.processing.toolkit.layout import Template
 from turnloom.processing.toolkit.masking import mask_tokens
 from turnloom.processing.toolkit.negatives import Negatives
-from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe
+from turnloom.processing.toolkit.objects import read_objects, write_objects
+from turnloom.processing.toolkit.responses import Responses
+from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, tokenizer_option
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
+from turnloom.processing.toolkit.words import hash_words
 
 __all__ = [
+    "Column",
     "Description",
     "Draws",
+    "HardNegatives",
     "Measures",
     "Negatives",
     "Ragged",
+    "Recipe",
+    "Responses",
+    "Rule",
     "Span",
     "Template",
     "Tokenizer",
@@ -27,10 +40,16 @@ __all__ = [
     "counted",
     "describe_pair",
     "hash_rows",
+    "hash_words",
+    "is_given",
     "mask_tokens",
+    "option",
     "read_numbers",
+    "read_objects",
     "read_texts",
     "refuse",
     "skipped",
+    "tokenizer_option",
     "truncated",
+    "write_objects",
 ]

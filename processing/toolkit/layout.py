@@ -29,7 +29,7 @@ class Template:
     def __init__(self, tokenizer: Tokenizer, width: int, *, bert: bool = False) -> None:
         self._single, self._pair = _pieces(tokenizer, bert)
         self._width, self._pad = width, tokenizer.id("pad")
-        self._single_room, self._pair_room = width - (len(self._single) - 1), width - (len(self._pair) - 2)
+        self.room, self._pair_room = width - (len(self._single) - 1), width - (len(self._pair) - 2)
         if self._pair_room < 2:
             raise SettingsError(
                 f"{width} tokens leave no room beside this tokenizer's special ones. Raise --max-seq-length."
@@ -38,8 +38,12 @@ class Template:
     def cut(self, first: Ragged, second: Ragged) -> tuple[Ragged, Ragged]:
         """Make each pair fit, as BERT does: the longer text loses its last token, and the second does on a tie."""
         beside_second = np.maximum(self._pair_room - second.lengths, (self._pair_room + 1) // 2)
-        first = first.head(np.where(second.lengths > 0, beside_second, self._single_room))
+        first = first.head(np.where(second.lengths > 0, beside_second, self.room))
         return first, second.head(self._pair_room - first.lengths)
+
+    def wrap(self, texts: Ragged) -> Ragged:
+        """Put the special tokens around single texts, with no cutting or padding. `room` tokens fit."""
+        return Ragged.join(*(texts if piece == _FIRST else piece for piece, _ in self._single))
 
     def fill(self, first: Ragged, second: Ragged) -> tuple[Array, Array, Array]:
         """Return the ids, the attention mask and the segment ids of pairs that fit."""

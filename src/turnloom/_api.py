@@ -28,6 +28,7 @@ from turnloom.errors import (
 )
 from turnloom.processing import (
     Addressee,
+    BiEncoder,
     Chat,
     CrossEncoder,
     Dam,
@@ -37,13 +38,16 @@ from turnloom.processing import (
     Ioi,
     MpcBert,
     Parent,
+    Preference,
     Recipe,
+    Seq2Seq,
     Speaker,
 )
 from turnloom.processing.conversations.split import split
 
 __all__ = [
     "Addressee",
+    "BiEncoder",
     "Chat",
     "Column",
     "Corpus",
@@ -57,8 +61,10 @@ __all__ = [
     "MpcBert",
     "OutputError",
     "Parent",
+    "Preference",
     "Recipe",
     "RecordError",
+    "Seq2Seq",
     "SettingsError",
     "Speaker",
     "StateError",

@@ -14,6 +14,11 @@ from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 
 def tokenizer_option(default: str | None) -> Any:
+    """Declare a subclass's `tokenizer` with another `default`, which is refused where it loses much of the text.
+
+    Example:
+        tokenizer: Any = tokenizer_option("google-t5/t5-small")
+    """
     return option(default and DefaultName(default), "A Hub name, a folder, a vocab.txt or a tokenizer.json.")
 
 

@@ -12,7 +12,14 @@ Metric: TypeAlias = Callable[..., Mapping[str, float]]
 
 
 class Rule(NamedTuple):
-    """One batch of a rule's guesses and the truth. Its figures are `metric(*arrays)`, once all batches are joined."""
+    """One batch of a rule's guesses and the truth, for `Recipe.baselines`.
+
+    Args:
+        metric, arrays: Its figures are `metric(*arrays)`, once the arrays of all batches are joined.
+
+    Example:
+        Rule(lambda are_right: {"accuracy": float(are_right.mean())}, (guesses == labels,))
+    """
 
     metric: Metric
     arrays: tuple[Array, ...]

@@ -81,6 +81,16 @@ def tensor_columns(columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if column.is_tensor and not column.is_text]
 
 
+def batch_columns(columns: Sequence[Column]) -> list[Column]:
+    """Those of a stream's batches: the tensors, unless the rows are text."""
+    return list(columns) if are_text(columns) else tensor_columns(columns)
+
+
+def are_text(columns: Sequence[Column]) -> bool:
+    """A single number, such as a kept id or a mixture's source, is no model's input."""
+    return columns[0].dtype in _TEXT and not any(column.shape for column in tensor_columns(columns))
+
+
 def check_are_tensors(columns: Sequence[Column], remedy: str) -> None:
     for column in columns:
         if column.feature:

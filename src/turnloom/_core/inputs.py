@@ -76,7 +76,11 @@ def source_of(batch: pa.Table, row: int) -> str:
 
 
 def is_given(batch: pa.Table, name: str) -> Array:
-    """Which rows have a value in an optional column. Joining two corpora leaves the others without one."""
+    """Flag the rows of a `batch` that have a value in the optional column `name`. Joining two corpora leaves gaps.
+
+    Example:
+        labelled = batch.filter(is_given(batch, "label"))
+    """
     return numbers(batch[name].is_valid()) if name in batch.column_names else np.zeros(len(batch), bool)
 
 
@@ -157,6 +161,28 @@ def read_numbers(
     if is_bad.any():
         refuse(batch, _rows_of(is_bad, levels), f"{name} has {found[is_bad][0]}, which is no {dtype} number")
     return _innermost(values, levels)
+
+
+def numbered_by(batch: pa.Table, *names: str) -> Array:
+    """Each row's number in the first of these optional columns that gives it one. Any other row is alone in its own."""
+    found = -1 - numbers(batch["index"])
+    for name in reversed(names):
+        found = np.where(is_given(batch, name), read_numbers(batch, name, missing=0).values, found)
+    return found
+
+
+def per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
+    if name not in batch.column_names:
+        return Ragged.filled(-1, sizes)
+    column = read_numbers(batch, name, 1)
+    refuse(batch, np.flatnonzero(column.lengths != sizes), f"{name} and utterances differ in length")
+    return column
+
+
+def parents_of(batch: pa.Table, sizes: Array) -> Ragged:
+    parents = per_turn(batch, "reply_to", sizes)
+    refuse(batch, parents.rows[parents.values >= parents.places], "reply_to points at a later or missing turn")
+    return parents
 
 
 def _rows_of(flagged_items: Array, levels: list[Array]) -> Array:

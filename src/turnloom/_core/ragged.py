@@ -207,6 +207,10 @@ class Ragged:
         """The last `length` values of each row, at most."""
         return self.cut(self.lengths - length, length)
 
+    def only(self, flags: Array) -> "Ragged":
+        """The values whose flag is set. The flags line up with the values."""
+        return Ragged.from_lengths(self.values[flags], self.sums(flags))
+
     def merge(self, offsets: Array) -> "Ragged":
         """Make one row of each run of rows: [[1], [2], [3]] with offsets [0, 2, 3] gives [[1, 2], [3]]."""
         return Ragged(self.values, self.offsets[offsets])

@@ -2,7 +2,8 @@
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any, ClassVar, Protocol, Self, TypeAlias
@@ -165,13 +166,24 @@ class Recipe:
     def encode(self, batch: pa.Table) -> Any:
         """Tokenize, into a table or a dict of lists. That is cached, so each row may depend only on its own source.
 
-        Only this step may add or drop rows. It drops one by flagging it in a column named by the toolkit's `skipped`.
+        `assemble` may not add or drop rows. This drops one by flagging it in a column named by the toolkit's `skipped`.
         Where it makes several rows of one, `source_row` gives each its source's `index`.
 
         Args:
             batch: The columns of `needs` and `uses`, and `index`, each row's number in its split.
         """
         raise NotImplementedError
+
+    def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterator[pa.Table]:
+        """Make rows of several encoded ones, such as pairs. They take the place of those, in any number of tables.
+
+        Build them with `encoded.take`, so that `source_row` and the kept columns come along.
+
+        Args:
+            encoded: As for `make_pool`.
+            counts: Add what is left out, under the names of the toolkit's `skipped` and `counted`.
+        """
+        yield encoded
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         """Lay out, mask and sample: one row out for each row in, as lists or arrays by column name.

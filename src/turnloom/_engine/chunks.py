@@ -15,7 +15,7 @@ import pyarrow as pa
 from turnloom._cache.leases import hold
 from turnloom._core.counts import Counts
 from turnloom._core.inputs import batches
-from turnloom._engine.encoding import check_unknown, encode_batch, warn_of, warn_of_unknown, without_counts
+from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, warn_of, warn_of_unknown
 from turnloom._engine.sharding import Shards, what_shards_give
 from turnloom._engine.splits import SourceSplit
 from turnloom._io.storage import writing_cache
@@ -39,7 +39,7 @@ class Chunks:
         for number, chunk in itertools.islice(enumerate(_with_full_tail(raw, size)), first, None):
             # The sizes of earlier shards are unknown, so each shard numbers its rows in a range of its own.
             indices = (shard << 32) + number * size + np.arange(len(chunk))
-            encoded = without_counts(encode_batch(chunk, indices, recipe), counts).combine_chunks()
+            encoded = in_one_table(encode_batch(chunk, indices, recipe), recipe, counts)
             check_unknown(counts, recipe, self._split.title)
             self._has_warned = self._has_warned or warn_of_unknown(counts, self._split)
             yield encoded

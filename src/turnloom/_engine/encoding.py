@@ -1,6 +1,7 @@
 """From text rows to token rows, by `Dataset.map`. They are cached as one Arrow file that can be read at any row."""
 
 import functools
+import itertools
 import json
 import logging
 import pickle
@@ -107,6 +108,12 @@ def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
     return rows if kept.all() else rows.filter(pa.array(kept))
 
 
+def in_one_table(encoded: pa.Table, recipe: Recipe, counts: Counts) -> pa.Table:
+    """The final token rows of a batch or a chunk, from those of `encode_batch`."""
+    rows = without_counts(encoded, counts).combine_chunks()
+    return pa.concat_tables([rows[:0], *recipe.combine(rows, counts)]).combine_chunks() if len(rows) else rows
+
+
 def warn_of(counts: Counts, split: SourceSplit) -> None:
     """For the functions that return rows and write no manifest."""
     if words := counts.in_words():
@@ -149,10 +156,20 @@ def _write_cache(split: SourceSplit, path: Path, num_proc: int | None, executor:
         spool, counts = Spool(scratch), Counts()
         for table in _sent(split, executor, thread_count(num_proc)) if executor else _mapped(split, scratch, num_proc):
             spool.append(without_counts(table, counts))
+        if type(split.recipe).combine is not Recipe.combine:
+            spool = _combined(spool.joined(), split.recipe, counts, scratch / "combined")
         with replacing(path) as partial:
             _write_table(spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)}), partial)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _combined(encoded: pa.Table, recipe: Recipe, counts: Counts, scratch: Path) -> Spool:
+    scratch.mkdir()
+    spool = Spool(scratch)
+    for table in itertools.chain([encoded[:0]], recipe.combine(encoded, counts) if len(encoded) else ()):
+        spool.append(table)
+    return spool
 
 
 def _write_table(table: pa.Table, path: Path) -> None:

@@ -71,6 +71,8 @@ def _check_columns(features: datasets.Features, recipe: Recipe, name: str) -> No
     hint = f" These corpora have it: {', '.join(corpora)}." if corpora else ""
     if LOG_ORDER.keys() & missing:
         hint = " Read or cut a chat with log_order=True (--log-order)."
+    elif {"chosen", "rejected"} <= features.keys():
+        hint = " Pass turnloom.from_dataset(rows), which reads this layout."
     elif {"speaker", "text"} <= features.keys():
         hint = " These are single messages: pass turnloom.cut(messages)."
     raise InputError(

@@ -20,7 +20,7 @@ from turnloom._core.ragged import Array, numbers, spans
 from turnloom._core.recipe import Recipe
 from turnloom._engine.collating import Collator
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.encoding import check_unknown, encode_batch, warn_of, without_counts
+from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, warn_of
 from turnloom._engine.inspecting import info_of_batch
 from turnloom._engine.kept import source_rows
 from turnloom._engine.map_batches import as_table, like, row_hashes
@@ -53,7 +53,7 @@ def of_batch(recipe: Recipe, batch: Any, indices: Sequence[int] | None) -> Any:
     if "source" not in table.column_names:
         table = with_columns(table, source=joined("Row ", np.arange(len(table)), " of a batch"))
     counts = Counts()
-    encoded = without_counts(encode_batch(table, ids, own), counts).combine_chunks()
+    encoded = in_one_table(encode_batch(table, ids, own), own, counts)
     check_unknown(counts, own, recipe.name)
     _warn_of_skipped(counts, recipe)
     split = EncodedSplit(own, encoded)

@@ -3,10 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from turnloom._core.columns import Batch, Column, batch_rows, fixed_dimensions, padded, taken, tensor_columns
+from turnloom._core.columns import (
+    Batch,
+    Column,
+    batch_rows,
+    features_of,
+    fixed_dimensions,
+    padded,
+    taken,
+    tensor_columns,
+)
+from turnloom._core.json_columns import decoded
 from turnloom._core.ragged import Array, used_lengths
 from turnloom.errors import SettingsError
 
@@ -18,10 +29,14 @@ class Padding:
     cuts: bool = False
     multiple: int = 1
 
-    def arrays(self, columns: Sequence[Column], batch: Batch, rows: Array | slice, lengths: Batch) -> dict[str, Array]:
-        """These rows of a larger batch, whose `lengths_of` are given."""
+    def arrays(self, columns: Sequence[Column], batch: Batch, rows: Array | slice, lengths: Batch) -> dict[str, Any]:
+        """These rows of a larger batch, whose `lengths_of` are given. Text comes as Python's lists."""
         widths = {name: -(-int(own[rows].max()) // self.multiple) * self.multiple for name, own in lengths.items()}
-        arrays = padded(columns, taken(columns, batch, rows), widths)
+        batch = taken(columns, batch, rows)
+        arrays: dict[str, Any] = padded(columns, batch, widths)
+        texts = [column for column in columns if column.is_text]
+        for field in features_of(texts).arrow_schema if texts else ():
+            arrays[field.name] = [decoded(value, field.type) for value in batch[field.name].to_pylist()]
         for column in columns if self.cuts else ():
             if column.mask and not column.width_name:
                 arrays[column.name] = arrays[column.name][..., : widths[column.mask] or 1]

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnloom._core.columns import Batch, stacked, tensor_columns
+from turnloom._core.columns import Batch, batch_columns, stacked
 from turnloom._core.draws import key_of
 from turnloom._core.ragged import Array, offsets_of, spans
 from turnloom._engine.padding import Padding, costs_of, lengths_of
@@ -16,7 +16,7 @@ from turnloom._training.steps import Position, Run
 
 
 class Made(NamedTuple):
-    arrays: dict[str, Array]
+    arrays: dict[str, Array | list[Any]]
     rows: int  # of all ranks
     after: Position
     is_last: bool
@@ -26,7 +26,7 @@ class Batches:
     """As a torch dataset, it is indexed by runs."""
 
     def __init__(self, feed: Feed, padding: Padding) -> None:
-        self._feed, self._padding, self._columns = feed, padding, tensor_columns(feed.columns)
+        self._feed, self._padding, self._columns = feed, padding, batch_columns(feed.columns)
 
     def __getitem__(self, run: Run) -> list[Made]:
         slicing, columns = run.slicing, self._columns

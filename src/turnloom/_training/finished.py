@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turnloom._core.columns import Batch, batch_rows, gathered, stacked, taken, tensor_columns
+from turnloom._core.columns import Batch, batch_columns, batch_rows, gathered, stacked, taken
 from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest
 from turnloom._core.packed import MASK_GUARD
@@ -47,7 +47,7 @@ class FinishedFeed(Feed):
     def __init__(self, output: Output, split: str, seed: int, shuffle: bool, keeps_units: bool = False) -> None:
         super().__init__(seed, shuffle)
         self._output, self._name, self._shards = output, split, output.shards(split)
-        entry, stored = output.manifest["splits"][split], tensor_columns(output.formats[split].stored_columns())
+        entry, stored = output.manifest["splits"][split], batch_columns(output.formats[split].stored_columns())
         self.columns = [replace(own, mask=entry["masks"].get(own.name)) for own in stored if own != MASK_GUARD]
         self.rows: int = entry["written"]
         self._unit = entry["unit"] if keeps_units else None
@@ -154,7 +154,7 @@ class _Cursor:
                 self._held = range(self._held.stop, self._held.stop + batch_rows(self._columns, self._batch))
             start, self.position = self.position, min(rows.stop, self._held.stop)
             wanted = slice(start - self._held.start, self.position - self._held.start)
-            parts.append(taken(tensor_columns(self._columns), self._batch, wanted))
+            parts.append(taken(batch_columns(self._columns), self._batch, wanted))
         if self.position == self.shard["rows"]:
             self._batch = next(self._batches, {})  # the reader checks the shard's end, and closes it
         return parts

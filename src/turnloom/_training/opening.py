@@ -4,11 +4,11 @@ import logging
 import os
 from typing import Any, Literal
 
-from turnloom._core.columns import check_are_tensors, tensor_columns
+from turnloom._core.columns import are_text, check_are_tensors, tensor_columns
 from turnloom._core.options import check_count
 from turnloom._core.recipe import Recipe
 from turnloom._engine.kept import output_columns
-from turnloom._engine.mixture import SOURCE_INDEX, Mixture
+from turnloom._engine.mixture import Mixture
 from turnloom._engine.padding import Padding, check_has_lengths
 from turnloom._engine.settings import warn_of_settings
 from turnloom._engine.sources import sources_of, split_names
@@ -25,7 +25,6 @@ from turnloom._training.stream import Stream
 from turnloom.errors import SettingsError
 
 _log = logging.getLogger("turnloom")
-_ONLY_TEXT = "These rows are only text, so there are no tensors to stream. Use turnloom.prepare."
 
 
 def stream(
@@ -52,6 +51,8 @@ def stream(
     lanes: int | None = None,
 ) -> Stream:
     """Make batches of torch tensors, with masks and negatives drawn afresh for each epoch.
+
+    Rows that are only text, as those of `bi-encoder` and `preference` are, come as lists.
 
     Args:
         data: A `Dataset`, an `IterableDataset`, a dict of them, or what `mix` returns. With no recipe, a finished
@@ -117,14 +118,11 @@ def _finished_feed(output: Output, split: str, seed: int | None, shuffle: bool, 
         raise SettingsError(
             "group_by_length keeps a context's candidates together, and lanes would part them. Use one of the two."
         )
-    feed = (
+    return (
         LanesFeed(output, split, seed, shuffle, slicing.lanes)
         if slicing.lanes
         else FinishedFeed(output, split, seed, shuffle, keeps_units=slicing.groups)
     )
-    if all(column.name == SOURCE_INDEX.name for column in feed.columns):
-        raise SettingsError(_ONLY_TEXT)
-    return feed
 
 
 def _assembling_feed(
@@ -134,9 +132,8 @@ def _assembling_feed(
         names = split_names(data)
         split = names[0] if len(names) == 1 else "train"
     (sources,) = sources_of(data, recipe, split, cache_dir)
-    if not tensor_columns(sources.first.recipe.columns()):
-        raise SettingsError(_ONLY_TEXT)
-    check_are_tensors(output_columns(sources.first.recipe), "Cast it, or use turnloom.prepare.")
+    if not are_text(columns := output_columns(sources.first.recipe)):
+        check_are_tensors(columns, "Cast it, or use turnloom.prepare.")
     idle = {"dupe_factor": "a stream draws afresh for each epoch"}
     idle |= {} if shuffle == recipe.shuffle else {"shuffle": "stream has its own"}
     warn_of_settings(sources.first.recipe, idle, sources.first.title)

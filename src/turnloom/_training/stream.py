@@ -6,9 +6,9 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from turnloom._core.columns import model_dtype, tensor_columns
+from turnloom._core.columns import batch_columns, model_dtype
 from turnloom._core.options import check_count
 from turnloom._core.packed import MASK_GUARD, block_mask
 from turnloom._core.recipe import Recipe
@@ -20,9 +20,6 @@ from turnloom._training.ranks import Ranks
 from turnloom._training.states import identity_of, resumed
 from turnloom._training.steps import Position, Run, Slicing
 from turnloom.errors import StateError
-
-if TYPE_CHECKING:
-    import torch
 
 _log = logging.getLogger("turnloom")
 
@@ -70,8 +67,8 @@ class Stream:
 
     @property
     def column_names(self) -> list[str]:
-        """Those of a batch's tensors, less the mask of packed rows."""
-        return [column.name for column in tensor_columns(self._feed.columns)]
+        """Those of a batch, less the mask of packed rows."""
+        return [column.name for column in batch_columns(self._feed.columns)]
 
     @property
     def recipe(self) -> Recipe | None:
@@ -127,7 +124,7 @@ class Stream:
             raise TypeError("A stream over an IterableDataset has no known length.")
         return self._ranks.slicing().count(self._feed.rows)
 
-    def __iter__(self) -> Iterator[dict[str, "torch.Tensor"]]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         import torch
 
         for batch, _, _ in self.steps():
@@ -166,7 +163,7 @@ class Stream:
         if epoch >= self._epoch:
             self.set_epoch(epoch)
 
-    def steps(self) -> Iterator[tuple[dict[str, "torch.Tensor"], int, bool]]:
+    def steps(self) -> Iterator[tuple[dict[str, Any], int, bool]]:
         """Make a pass for a trainer: each batch of `column_names`, its rows on all ranks, and whether it is last."""
         import torch
 
@@ -180,7 +177,10 @@ class Stream:
             # A single batch is often taken just to look at it.
             if number or made.is_last:
                 self._start = None
-            batch = {name: torch.from_numpy(array.astype(dtypes[name])) for name, array in made.arrays.items()}
+            batch = {
+                name: values if isinstance(values, list) else torch.from_numpy(values.astype(dtypes[name]))
+                for name, values in made.arrays.items()
+            }
             yield batch, made.rows, made.is_last
         self.set_epoch(epoch + 1)
 

@@ -134,11 +134,14 @@ class MpcBertForResponseSelection(_Task):
         self.pooler, self.dropout, self.response = nn.Linear(size, size), nn.Dropout(_DROPOUT), nn.Linear(size, 1)
 
     def metric(self, found: transformers.EvalPrediction) -> dict[str, float]:
-        return metrics.ranking(found)
+        labels, groups = found.label_ids
+        return metrics.ranking(*(own[labels >= 0] for own in (found.predictions, labels, groups)))
 
     def _scores(self, tokens: Tensor, batch: _Batch) -> Tensor:
         scores: Tensor = self.response(self.dropout(self.pooler(tokens[:, 0]).tanh()))
         return scores[:, 0].float()
 
     def _loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(scores, labels)
+        """A test file has -1 for a label that is not known."""
+        losses = functional.binary_cross_entropy_with_logits(scores, labels, labels >= 0, reduction="sum")
+        return losses / (labels >= 0).sum().clamp(min=1)

@@ -1,0 +1,111 @@
+"""Response generation with an encoder and a decoder, such as T5 or BART."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnloom.processing.toolkit import (
+    Column,
+    Description,
+    Measures,
+    Ragged,
+    Responses,
+    Template,
+    TokenizingRecipe,
+    option,
+    read_objects,
+    tokenizer_option,
+    truncated,
+)
+
+__all__ = ["Seq2Seq"]
+
+_IGNORED = -100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seq2Seq(TokenizingRecipe):
+    """A context for the encoder of T5 or BART, and its response for the decoder.
+
+    The input is any system message, persona and knowledge, each turn with its speaker, and who responds to whom.
+    """
+
+    name = "seq2seq"
+    needs = ("utterances", "speakers")
+    uses = (*Responses.USES, "messages")
+
+    tokenizer: Any = tokenizer_option("google-t5/t5-small")
+    max_length: int = option(512, "Tokens in an input, at most. The oldest turns go first.", minimum=32)
+    max_target_length: int = option(256, "Tokens in a response, at most.", minimum=4)
+    grounding: bool = option(True, "Put the persona and the knowledge before the context, where the rows have them.")
+    predict: bool = option(False, "Write no labels. Each row's last turn is still to be said, and may be empty.")
+
+    def columns(self) -> list[Column]:
+        ids = Column("input_ids", shape=("tokens",), pad=self.tokens.id("pad"), mask="attention_mask")
+        labels = [] if self.predict else [Column("labels", shape=("targets",), pad=_IGNORED)]
+        return [ids, Column("attention_mask", "int8", ("tokens",), mask="attention_mask"), *labels]
+
+    def encode(self, batch: pa.Table) -> dict[str, Any]:
+        found = Responses.of(batch, self.input_split, grounding=self.grounding, predict=self.predict)
+        template, cues = Template(self.tokens, self.max_length), self.tokens.encode(found.cues)
+        lines = self.tokens.encode(pc.replace_substring_regex(found.lines, r"(?s)(.)$", "\\1\n"))
+        systems = self.tokens.encode(_system_lines(batch)).take(found.rows)
+        opening = Ragged.join(systems, lines.take(found.grounding.values).merge(found.grounding.offsets))
+        room, whole = (
+            template.room - cues.lengths,
+            opening.lengths + found.turns.sums(lines.lengths[found.turns.values]),
+        )
+
+        # What opens the input may take the room of all turns but the last, and up to half from that one.
+        last = found.turns.tail(1)
+        opening = opening.head(np.maximum(room - last.sums(lines.lengths[last.values]), room // 2))
+        turns = _latest(found.turns, lines, room - opening.lengths)
+        ids = template.wrap(Ragged.join(opening, turns, cues))
+        out = {"input_ids": ids, truncated("too many tokens"): whole > room, **found.columns}
+        if self.predict:
+            return out | self.tokens.count_tokens(turns)
+        response = self.tokens.encode(found.texts)
+        labels = template.wrap(response)
+        if labels.values[-1] not in (self.tokens.find("eos"), self.tokens.find("sep")):
+            labels = Ragged.join(labels, self.tokens.id("eos"))
+        # A response that is cut loses its EOS too, so that no model learns to stop in mid-sentence.
+        out[truncated("response cut")] = labels.lengths > self.max_target_length
+        return out | {"labels": labels.head(self.max_target_length), **self.tokens.count_tokens(response)}
+
+    def assemble(self, batch: pa.Table, pool: Any, draws: Any) -> dict[str, Any]:
+        mask = Ragged.filled(1, Ragged.from_arrow(batch["input_ids"]).lengths)
+        return super().assemble(batch, pool, draws) | {"attention_mask": mask}
+
+    @property
+    def assumes_reply(self) -> bool:
+        return not self.predict
+
+    def describe(self, row: Any, encoded: Any = None) -> Description:
+        parts = {"input": self.tokens.decode(row["input_ids"][: sum(row["attention_mask"])])}
+        labels = [token for token in row.get("labels", ()) if token != _IGNORED]
+        return Description(parts | ({"label": self.tokens.decode(labels)} if labels else {}))
+
+    def describe_batch(self, batch: dict[str, Any]) -> Measures:
+        def used(name: str, pad: int) -> Any:
+            values = batch[name]
+            return values.lengths if isinstance(values, Ragged) else (values != pad).sum(axis=1)
+
+        labels = {} if self.predict else {"response": (used("labels", _IGNORED), self.max_target_length)}
+        return Measures({"input": (used("attention_mask", 0), self.max_length), **labels})
+
+
+def _latest(turns: Ragged, lines: Ragged, room: Any) -> Ragged:
+    """The tokens of as many whole turns as fit. A last turn that is too long by itself keeps its start."""
+    totals = np.cumsum(lines.lengths[turns.values])
+    from_here = totals[turns.offsets[1:][turns.rows] - 1] - totals + lines.lengths[turns.values]
+    kept = turns.tail(np.maximum(turns.sums(from_here <= room[turns.rows]), 1))
+    return lines.take(kept.values).merge(kept.offsets).head(room)
+
+
+def _system_lines(batch: pa.Table) -> list[str]:
+    firsts = [own[0] if own and isinstance(own, list) else None for own in read_objects(batch, "messages")]
+    is_system = [isinstance(own, dict) and own.get("role") in ("system", "developer") for own in firsts]
+    return [f"system: {own['content']}\n" if flag else "" for own, flag in zip(firsts, is_system, strict=True)]
