@@ -7,20 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnloom._core.columns import Column
+from turnloom._core.options import option
+from turnloom._core.recipe import Recipe
 from turnloom.errors import InputError
 from turnloom.processing.toolkit import (
-    Column,
     Description,
     Draws,
     HardNegatives,
     Negatives,
     Ragged,
-    Recipe,
     Responses,
     changed,
     hash_rows,
     hash_words,
-    option,
     truncated,
 )
 

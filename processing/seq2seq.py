@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from turnloom._core.columns import Column
+from turnloom._core.options import option
 from turnloom.processing.toolkit import (
-    Column,
     Description,
     Measures,
     Ragged,
     Responses,
     Template,
     TokenizingRecipe,
-    option,
     read_objects,
     tokenizer_option,
     truncated,

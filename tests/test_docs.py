@@ -50,7 +50,7 @@ def test_the_table_of_corpora_by_recipes_is_true():
     }
 
 
-@pytest.mark.parametrize("module", ["", ".builders", ".metrics", ".processing", ".processing.toolkit"])
+@pytest.mark.parametrize("module", ["", ".builders", ".metrics", ".models", ".processing", ".processing.toolkit"])
 def test_public_names_are_listed_and_have_docstrings_that_give_their_arguments(module):
     module, listed = importlib.import_module(f"turnloom{module}"), (ROOT / "docs/api.md").read_text("utf-8")
     for name in module.__all__:

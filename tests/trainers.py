@@ -48,6 +48,22 @@ def arguments(output, kind=transformers.TrainingArguments, **settings):
     return kind(output_dir=str(output), **quiet | {"learning_rate": 0.1} | settings)
 
 
+def tiny_encoder(kind, folder, tokenizer):
+    """Saves a random checkpoint as the real ones are: BERT with both its heads, the others for masked tokens."""
+    loaded = turnloom.MpcBert(tokenizer=tokenizer).tokens
+    ids = {f"{role}_token_id": loaded.find(role) for role in ("pad", "bos", "eos", "cls", "sep")}
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"vocab_size": loaded.backend.get_vocab_size(), "type_vocab_size": 2 if kind == "bert" else 1}
+    torch.manual_seed(0)
+    auto = transformers.AutoModelForPreTraining if kind == "bert" else transformers.AutoModelForMaskedLM
+    model = auto.from_config(transformers.AutoConfig.for_model(kind, **ids, **sizes))
+    for weights in model.parameters():  # so that no bias or norm is what a new one would be
+        weights.data += torch.randn_like(weights) / 20
+    model.save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=loaded.backend, **loaded.config).save_pretrained(folder)
+    return str(folder)
+
+
 def over_uneven_shards(folder, toy, streaming):
     """The numbers of each batch's rows. A rank with a step more than the other would hang."""
     talks, seen = turnloom.load_dataset("ubuntu-irc", data_dir=folder, streaming=streaming), []

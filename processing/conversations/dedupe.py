@@ -1,4 +1,4 @@
-"""Leaving out rows that repeat earlier ones."""
+"""Leaving out rows that repeat earlier ones, or the rows of a held-out split."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,37 +9,80 @@ import xxhash
 from turnloom._core.arrow import codes_of, whole_runs
 from turnloom._core.counts import Counts, skipped
 from turnloom._core.ragged import Array, run_starts
+from turnloom.processing.conversations.near_copies import NearCopies
+from turnloom.processing.conversations.prompts import Prompts, are_among, openings
+from turnloom.processing.conversations.wording import Wording
 
 # These say where a row stands, and not what it holds.
 _PLACES = {"id", "idx", "source", "group", "thread", "time", "score", "position", "parent"}
 
 
 class Repeats:
-    """Remembers a hash of each row that it has seen, over these columns or else over all that hold content."""
+    """Remembers a hash of each row that it has seen, over these columns or else over all that hold content.
 
-    def __init__(self, columns: Sequence[str] = ()) -> None:
-        self._columns, self._seen = columns, set[int]()
+    Unless it is `exact`, a dialogue that rewords an earlier one is not new either.
+    """
 
-    def are_new(self, rows: pa.Table, starts: Array | None = None) -> Array:
-        """With `starts`, the run of rows from each is judged as one."""
+    def __init__(self, columns: Sequence[str] = (), exact: bool = False) -> None:
+        self._columns, self._seen, self._near = columns, set[int](), None if exact else NearCopies()
+
+    def are_new(self, rows: pa.Table) -> Array:
+        """The candidates of one `group` stay or go together, since a metric needs them all."""
         names = self._columns or [name for name in rows.column_names if name not in _PLACES] or rows.column_names
         values = list(zip(*(rows[name].to_pylist() for name in names), strict=True))
-        starts = np.arange(len(rows)) if starts is None else starts
+        starts = _group_starts(rows)
         sizes, is_new = np.diff(starts, append=len(rows)), []
         for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
             content = xxhash.xxh3_64_intdigest(ascii(values[start : start + size]).encode())
             is_new.append(content not in self._seen)
             self._seen.add(content)
-        return np.repeat(np.array(is_new, bool), sizes)
+        is_other = ~self._near.add(Wording.of(rows)) if self._near else np.ones(len(rows), bool)
+        return np.repeat(np.array(is_new, bool), sizes) & with_their_groups(rows, is_other)
 
 
 def dedupe(tables: Iterable[pa.Table], repeats: Repeats, counts: Counts) -> Iterator[pa.Table]:
-    """The candidates of one `group` stay or go together, since a metric needs them all."""
     for rows in whole_runs(tables, "group"):
-        starts = None
-        if "group" in rows.column_names:
-            [groups] = codes_of(rows["group"])
-            starts = np.union1d(run_starts(groups), np.flatnonzero(groups < 0))
-        is_new = repeats.are_new(rows, starts)
+        is_new = repeats.are_new(rows)
         counts.add(skipped("repeated row"), (~is_new).sum())
         yield rows.filter(is_new)
+
+
+class HeldOut:
+    """Remembers the rows and prompts of some splits."""
+
+    def __init__(self, splits: Iterable[Iterable[pa.Table]]) -> None:
+        self._near, asked = NearCopies(), []
+        for split in splits:
+            prompts = Prompts()
+            for wording in map(Wording.of, split):
+                self._near.add(wording)
+                prompts.add(wording)
+            asked.append(prompts.by_row())
+        self._prompts = np.unique(np.concatenate(asked))
+
+    def without(self, tables: Iterable[pa.Table], counts: Counts) -> Iterator[pa.Table]:
+        """Training rows, less those that reword a held-out row or start with its prompt."""
+        for rows in whole_runs(tables, "group"):
+            wording = Wording.of(rows)
+            own, is_kept = openings(wording), np.ones(len(rows), bool)
+            for reason, found in [
+                ("copy of a held-out row", self._near.find(wording)),
+                ("prompt of a held-out row", own.sums(are_among(own.values, self._prompts)) > 0),
+            ]:
+                is_lost = with_their_groups(rows, found)
+                counts.add(skipped(reason), (is_lost & is_kept).sum())
+                is_kept &= ~is_lost
+            yield rows.filter(is_kept)
+
+
+def with_their_groups(rows: pa.Table, flags: Array) -> Array:
+    """Also flag the other candidates of each flagged row's `group`."""
+    starts = _group_starts(rows)
+    return np.repeat(np.logical_or.reduceat(flags, starts), np.diff(starts, append=len(rows)))
+
+
+def _group_starts(rows: pa.Table) -> Array:
+    if "group" not in rows.column_names:
+        return np.arange(len(rows))
+    [groups] = codes_of(rows["group"])
+    return np.union1d(run_starts(groups), np.flatnonzero(groups < 0))

@@ -26,7 +26,7 @@ class TurnHashes(NamedTuple):
 
     @classmethod
     def of(cls, batch: pa.Table) -> "TurnHashes":
-        texts, by_row = _texts(batch)
+        texts, by_row = turns_of(batch)
         coded = texts.dictionary_encode()  # rows overlap, so most turns come several times
         words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.utf8_lower(coded.dictionary)))
         joined = pc.binary_join(words, pa.scalar("", pa.large_string()))
@@ -50,7 +50,7 @@ def numbered_batches(rows: Rows) -> Iterator[tuple[int, pa.Table]]:
         start += len(batch)
 
 
-def _texts(batch: pa.Table) -> tuple[pa.Array, Ragged]:
+def turns_of(batch: pa.Table) -> tuple[pa.Array, Ragged]:
     """A dialogue's turns. The sentences of a pair count as its turns too."""
     if (is_given(batch, "messages") & ~is_given(batch, "utterances")).any():  # joined corpora have some of each
         turns = batch["utterances"].to_pylist() if "utterances" in batch.column_names else [None] * len(batch)

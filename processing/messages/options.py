@@ -21,7 +21,9 @@ class StepOptions:
         "card and secret, unless none is among these. This is not anonymization.",
     )
     phone_regions: tuple[str, ...] = option(("US",), "The countries whose phone numbers are found with no + prefix.")
-    dedupe: bool = option(False, "Leave out each row that repeats an earlier one.")
+    dedupe: bool = option(
+        False, "Leave out repeated and reworded rows, and train's copies of held-out rows and prompts."
+    )
     assistant: tuple[str, ...] = repeated_option("Keep the replies of this speaker, by name, handle, id or number.")
 
     def __post_init__(self) -> None:

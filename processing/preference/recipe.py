@@ -11,15 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from turnloom._core.columns import Column
+from turnloom._core.options import option
+from turnloom._core.recipe import Recipe
 from turnloom.processing.preference.answers import Answer, among_people, gist, with_roles
 from turnloom.processing.toolkit import (
-    Column,
     Description,
-    Recipe,
     Rule,
     counted,
-    is_given,
-    option,
     read_numbers,
     read_objects,
     read_texts,
@@ -71,7 +70,9 @@ class Preference(Recipe):
         values = {"tools": [own or [] for own in tools], _OPTIONS: [own or {} for own in read_objects(batch, _OPTIONS)]}
         values |= {name: [own[at] for own in answers] for at, name in enumerate(("prompt", "chosen", "rejected"))}
         chosen, rejected = (list(map(gist, values[name])) for name in ("chosen", "rejected"))
-        is_pair, scores = np.array([bool(own.rejected) for own in answers], bool), self._scores(batch)
+        is_pair, scores = np.array([bool(own.rejected) for own in answers], bool), _scores(batch)
+        has_score = ~np.isnan(scores)
+        scores = np.where(has_score, scores, self._labels(batch))
         is_linked = np.isin(_values(batch, "link_kind", "given"), ["given"]) | ("messages" in batch.column_names)
         conditions = [
             [not own or (pair and not other) for own, other, pair in zip(chosen, rejected, is_pair, strict=True)],
@@ -81,7 +82,7 @@ class Preference(Recipe):
         faults = np.select(conditions, _FAULTS[2:], "")
         faults = np.array([own.fault or fault for own, fault in zip(answers, faults, strict=True)])
         # Scores compare within a thread. Answers with labels may stand anywhere in a file.
-        threads = np.where(is_given(batch, "score"), _values(batch, "thread", 0), 0).tolist()
+        threads = np.where(has_score, _values(batch, "thread", 0), 0).tolist()
         return {
             **{column.name: write_objects(values[column.name], column) for column in self.columns()},
             "rivals": _hashes([repr(own) for own in zip([own.rivals for own in answers], threads, tools, strict=True)]),
@@ -93,11 +94,10 @@ class Preference(Recipe):
             **{skipped(fault): faults == fault for fault in _FAULTS},
         }
 
-    def _scores(self, batch: pa.Table) -> Any:
-        """A label counts where it tells true answers from false ones, and the answer has no score."""
+    def _labels(self, batch: pa.Table) -> Any:
+        """As scores, where they tell true answers from false ones."""
         labels = read_numbers(batch, "label", missing=-1).values if self.input_split.has_zero_labels else -1
-        scores = read_numbers(batch, "score", dtype="float64", missing=np.nan).values
-        return np.where(np.isnan(scores) & np.isin(labels, (0, 1)), labels, scores)
+        return np.where(np.isin(labels, (0, 1)), labels, np.nan)
 
     def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterator[pa.Table]:
         given = np.flatnonzero(encoded["is_pair"].to_numpy())
@@ -166,6 +166,13 @@ def _answers(batch: pa.Table) -> Iterator[Answer]:
         people, *(read_objects(batch, name) for name in ("messages", "rejected")), strict=True
     ):
         yield with_roles(messages, rejected or []) if messages else among_people(*own)
+
+
+def _scores(batch: pa.Table) -> Any:
+    """NaN for none, which is also how pandas passes a missing one."""
+    if "score" in batch.column_names and pa.types.is_floating(batch["score"].type):
+        return batch["score"].to_numpy().astype(float)
+    return read_numbers(batch, "score", dtype="float64", missing=np.nan).values
 
 
 def _times(batch: pa.Table, answers: list[Answer]) -> Any:

@@ -1,14 +1,11 @@
 """What a recipe is built from. The names below are public; the modules that define them are not."""
 
 from turnloom._core.baselines import Rule
-from turnloom._core.columns import Column
 from turnloom._core.counts import changed, counted, skipped, truncated
 from turnloom._core.description import Description, Measures, Span, Turn
 from turnloom._core.draws import Draws, hash_rows
-from turnloom._core.inputs import is_given, read_numbers, read_texts, refuse
-from turnloom._core.options import option
+from turnloom._core.inputs import read_numbers, read_texts, refuse
 from turnloom._core.ragged import Ragged
-from turnloom._core.recipe import Recipe
 from turnloom.processing.toolkit.hard_negatives import HardNegatives
 from turnloom.processing.toolkit.layout import Template
 from turnloom.processing.toolkit.masking import mask_tokens
@@ -21,14 +18,12 @@ from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 from turnloom.processing.toolkit.words import hash_words
 
 __all__ = [
-    "Column",
     "Description",
     "Draws",
     "HardNegatives",
     "Measures",
     "Negatives",
     "Ragged",
-    "Recipe",
     "Responses",
     "Rule",
     "Span",
@@ -41,9 +36,7 @@ __all__ = [
     "describe_pair",
     "hash_rows",
     "hash_words",
-    "is_given",
     "mask_tokens",
-    "option",
     "read_numbers",
     "read_objects",
     "read_texts",

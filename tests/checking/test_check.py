@@ -153,7 +153,7 @@ def test_snd_is_guessed_from_speaker_ids_only_in_the_original(shared):
 def test_every_recipe_is_checked(name, cli):
     done = cli("check", *name.split(), "--sample", "--json", *["--tokenizer", CHAT_TOKENIZER] * (name == "chat"))
     report = json.loads(done.out, parse_constant=pytest.fail)
-    assert bool(report["baselines"]["train"]) == (name != "chat")
+    assert bool(report["baselines"]["train"]) == (name not in ("chat", "seq2seq", "bi-encoder"))
     assert all(finding["examples"] for finding in report["findings"])
 
 

@@ -105,7 +105,7 @@ def test_any_dataset_with_the_columns_will_do(toy, tmp_path):
 
 
 def test_a_missing_column_is_named_with_the_corpora_that_have_it():
-    with pytest.raises(turnloom.InputError, match=r"needs the column label and group.*ubuntu-v1, ubuntu-v2"):
+    with pytest.raises(turnloom.InputError, match=r"needs the column group.*ubuntu-v1, ubuntu-v2"):
         turnloom.prepare(sample("ubuntu-irc"), turnloom.Ioi())
 
 

@@ -26,7 +26,12 @@ REAL = {
     "focus-gpt2": [("focus", "focus"), ("personachat", "personachat")],
     "focus-bart": [("focus", "focus")],
     "chat": [("focus", "focus"), ("personachat", "personachat"), ("ubuntu-irc", "ubuntu_irc"), ("douban", "douban")],
+    "bi-encoder": [("focus", "focus"), ("ubuntu-v2", "ubuntu_v2")],
+    "seq2seq": [("personachat", "personachat"), ("molweni", "molweni")],
+    "preference": [("douban", "douban")],
 }
+OF_TEXT = ["bi-encoder", "preference"]
+OF_TENSORS = [name for name in _RECIPES if name not in OF_TEXT]
 
 
 def recipe_for(name, train):
@@ -38,7 +43,30 @@ def flags_for(name):
     return ["--tokenizer", CHAT_TOKENIZER] * (name == "chat")
 
 
-@pytest.mark.parametrize("name", _RECIPES)
+@pytest.mark.parametrize("name", OF_TEXT)
+def test_every_destination_has_the_same_texts(name, cli, tmp_path):
+    def rows_in(batches):
+        return [dict(zip(batch, row, strict=True)) for batch in batches for row in zip(*batch.values(), strict=True)]
+
+    talks, recipe = sample(_RECIPES[name].default_corpus), _RECIPES[name]()
+    expected, raw = list(turnloom.prepare(talks, recipe)), sample(recipe.default_corpus, streaming=True)
+    assert list(turnloom.prepare(raw, recipe)) == expected != []
+    for data in (talks, raw):
+        assert rows_in(turnloom.stream(data, recipe, batch_size=4, shuffle=False)) == expected
+    for format in ("parquet", "arrow", "jsonl"):
+        assert cli("build", name, "--sample", "--format", format, "-o", tmp_path / format).status == 0
+        assert rows_in(turnloom.stream(tmp_path / format, batch_size=4, shuffle=False)) == expected
+        assert cli("show", tmp_path / format).out == cli("show", name, "--sample", "--html", tmp_path / "a.html").out
+    assert list(datasets.load_dataset(str(tmp_path / "parquet"), split="train")) == expected
+
+    batches, resumed = (turnloom.stream(talks, recipe, batch_size=2) for _ in range(2))
+    rest = iter(batches)
+    next(rest)
+    resumed.load_state_dict(batches.state_dict())
+    assert rows_in(resumed) == rows_in(rest) != []
+
+
+@pytest.mark.parametrize("name", OF_TENSORS)
 def test_every_destination_has_the_same_rows(name, tmp_path):
     talks = sample(_RECIPES[name].default_corpus)
     recipe = recipe_for(name, talks)
@@ -75,7 +103,7 @@ def test_an_executor_tokenizes_to_the_same_bytes(name, tmp_path):
     assert files_of(tmp_path / "sent") == files_of(tmp_path / "local")
 
 
-@pytest.mark.parametrize("name", _RECIPES)
+@pytest.mark.parametrize("name", OF_TENSORS)
 def test_the_sample_is_built_and_shown(name, cli, tmp_path):
     arguments = [name, "--sample", *flags_for(name), "--format", "tfrecord", "-o", tmp_path / "out"]
     assert cli("build", *arguments).status == cli("verify", tmp_path / "out").status == 0
@@ -101,5 +129,6 @@ def test_real_files(name, corpus, folder, shared, cli, tmp_path):
     (split,) = turnloom.build(talks, recipe, tmp_path)["splits"].values()
     streamed = sum(len(next(iter(batch.values()))) for batch in turnloom.stream(talks, recipe, batch_size=256))
     assert split["written"] == len(turnloom.prepare(talks, recipe)) == streamed
-    assert split["written"] + sum(split["skipped"].values()) >= split["read"] > 0
+    rows_in_one = 2 if name == "preference" else 1
+    assert rows_in_one * split["written"] + sum(split["skipped"].values()) >= split["read"] > 0
     assert "row 2 of" in cli("show", name, "--corpus", corpus, "--data", path, "--limit", 60, *flags_for(name)).out

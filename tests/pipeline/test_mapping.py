@@ -167,6 +167,10 @@ def test_a_kept_number_is_a_tensor_and_other_columns_are_not_lost_in_silence(wit
 def test_the_collator_gives_the_batches_of_a_stream(case):
     talks, recipe = case
     prepared = turnloom.prepare(talks, recipe)
+    if recipe.columns()[0].is_text:
+        with pytest.raises(turnloom.SettingsError, match="no tensors to collate"):
+            recipe.collator()
+        return
     options = {} if recipe.name in ("ioi", "dam") else {"padding": "longest"}
     batches = turnloom.stream(talks, recipe, batch_size=3, shuffle=False, **options)
     for rows in (prepared, prepared.with_format("torch")):

@@ -78,7 +78,7 @@ def test_a_negative_never_has_the_true_tokens(toy):
 def test_a_corpus_keeps_its_own_candidates(corpus, text, responses, labels, toy, tmp_path):
     (tmp_path / "test.txt").write_text(text)
     rows = turnloom.prepare(turnloom.load_dataset(corpus, data_dir=tmp_path, split="test"), CrossEncoder(tokenizer=toy))
-    assert ([ids[3] for ids in rows["input_sents"]], list(rows["label_ids"])) == (responses, labels)
+    assert ([ids[ids.index(3) + 1] for ids in rows["input_sents"]], list(rows["label_ids"])) == (responses, labels)
     assert rows[0]["ctx_id"] == rows[1]["ctx_id"]
 
 

@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from support import ROOT
+from trainers import tiny_encoder
 from turnloom._samples import sample_folder
 
 
 @pytest.fixture
 def example(monkeypatch, capsys):
     def run(name, *arguments):
-        monkeypatch.syspath_prepend(ROOT / "examples")
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
         return capsys.readouterr().out
@@ -20,27 +20,16 @@ def example(monkeypatch, capsys):
     return run
 
 
-def test_mpc_bert_from_pretraining_to_its_table(example, tmp_path):
+def test_mpc_bert_from_pretraining_to_its_table(example, toy, tmp_path):
     folder = shutil.copytree(sample_folder("ubuntu-irc"), tmp_path / "data")
     shutil.copy(folder / "valid.json", folder / "test.json")
-    data = ["--corpus", "ubuntu-irc", "--data", folder, "--batch-size", 8]
-    printed = example("pretrain_mpc_bert.py", *data, "--output", tmp_path / "pre")
-    losses = printed.splitlines()[-1]
-    assert re.findall(r"(\w+) \d", losses) == ["MLM", "NSP", "RUR", "ISS", "PCD", "MSUR", "SND"]
-    assert example("pretrain_mpc_bert.py", *data, "--output", tmp_path / "pre").splitlines()[-1] == losses
-
-    printed = example(
-        "finetune_mpc_bert.py", *data, "--pretrained", tmp_path / "pre", "--output", tmp_path, "--epochs", 0.2
-    )
+    encoder = tiny_encoder("bert", tmp_path / "encoder", toy)
+    data = ["--corpus", "ubuntu-irc", "--data", folder, "--model", encoder, "--output", tmp_path]
+    printed = example("mpc_bert.py", *data, "--tasks", "addressee", "response", "--epochs", 1)
+    assert re.findall(r"'eval_(\w+)_loss'", printed)[-7:] == ["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
     rows = re.findall(r"^\| (\w+ \S+) \| ([\d.]+) \| [\d.]+ \(.+\) \| [\d.]+ \| [\d.]+ \|$", printed, re.MULTILINE)
-    assert [name for name, _ in rows] == [
-        "addressee P@1",
-        "addressee Acc",
-        "speaker P@1",
-        "response R@1",
-        "response R2@1",
-    ]
-    assert [chance for _, chance in rows[3:]] == ["0.100", "0.500"]
+    assert [name for name, _ in rows] == ["addressee P@1", "addressee Acc", "response R@1", "response R2@1"]
+    assert [chance for _, chance in rows[2:]] == ["0.100", "0.500"]
 
 
 def test_a_chat_model_from_an_export(example, tmp_path):

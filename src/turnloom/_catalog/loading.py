@@ -6,7 +6,7 @@ from typing import Any
 
 from turnloom._catalog.names import corpus_named
 from turnloom._catalog.step_builder import StepBuilder
-from turnloom._catalog.table_steps import CutStep, FilterStep
+from turnloom._catalog.table_steps import CutStep, FilterStep, across_splits
 from turnloom._core.options import check_count
 from turnloom._core.threads import Workers, thread_count
 from turnloom._io.finding import split_order
@@ -110,13 +110,14 @@ def builder_of(corpus: type[Corpus], workers: Workers, **arguments: Any) -> Tabl
         )
         check_count("limit", limit)
         messages = _loaded(reader := corpus(**arguments), None, streaming, workers)
-        return StepBuilder(messages, CutStep.of(messages, settings, limit), None, reader._provenance.is_repeatable)
+        cutter = StepBuilder(messages, CutStep.of(messages, settings, limit), None, reader._provenance.is_repeatable)
+        return across_splits(cutter, settings.dedupe)
     filters = StepOptions(**later)
     if not (filters.dedupe or filters.assistant or filters.redacted_kinds(corpus._is_private)):
         return corpus(**arguments)
     builder = corpus(**arguments)
     rows, step = _loaded(builder, None, streaming, workers), FilterStep(filters, corpus._is_private)
-    return StepBuilder(rows, step, None, builder._provenance.is_repeatable)
+    return across_splits(StepBuilder(rows, step, None, builder._provenance.is_repeatable), filters.dedupe)
 
 
 def _workers(num_proc: int | None, executor: Executor | None) -> Workers:

@@ -38,6 +38,10 @@ class Step:
     def read(self, rows: Rows) -> Iterator[pa.Table]:
         return batches(rows, list(features_in(rows)), BATCH_ROWS if isinstance(rows, datasets.Dataset) else 1024)
 
+    def memory_for(self, split: str, sources: Mapping[str, Rows]) -> dict[str, Any]:
+        """What `run` starts with."""
+        return {}
+
     def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
         """`memory` is shared with the split's other shards."""
         raise NotImplementedError
@@ -69,6 +73,13 @@ class StepBuilder(TableBuilder):
             provenance = replace(provenance, is_repeatable=is_repeatable)
             super().__init__(corpus, None if variant == "default" else variant, groups, {}, provenance, key)
 
+    def rows(self) -> Any:
+        """A dict of splits."""
+        if self.is_stream:
+            return self.as_streaming_dataset()
+        self.download_and_prepare()
+        return self.as_dataset()
+
     def _shard_count(self, rows: Rows) -> int:
         """Only a corpus's own shards are known to part no chat and no group."""
         is_sharded = isinstance(rows, datasets.IterableDataset) and Provenance.of(rows).splits
@@ -91,7 +102,11 @@ class StepBuilder(TableBuilder):
         super()._log_counts(split, counts)
 
     def _tables(self, split: str, groups: NumberedGroups, reports: Reports) -> Iterator[pa.Table]:
-        rows, shards, memory = self._sources[split], len(self._file_groups[split]), dict[str, Any]()
+        rows, shards, memory = (
+            self._sources[split],
+            len(self._file_groups[split]),
+            self._step.memory_for(split, self._sources),
+        )
         schema = self.info.features.arrow_schema
         for number, shard in groups:
             given = self._step.read(rows.shard(shards, shard) if shards > 1 else rows)

@@ -8,7 +8,7 @@ import datasets
 
 from turnloom._cache.provenance import Provenance
 from turnloom._catalog.step_builder import StepBuilder
-from turnloom._catalog.table_steps import CleanStep, CutStep, FilterStep, LinkStep, ResponseStep
+from turnloom._catalog.table_steps import CleanStep, CutStep, FilterStep, LinkStep, ResponseStep, across_splits
 from turnloom._core.inputs import Rows
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
@@ -38,6 +38,7 @@ def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None 
     sources = _splits_of(messages)
     step = CutStep.of(sources, CutOptions(**options), limit)
     builder = StepBuilder(sources, step, cache_dir, all(map(_is_as_read, sources.values())))
+    builder = across_splits(builder, step.settings.dedupe)
     return _result(builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions))
 
 
@@ -97,18 +98,21 @@ def redact(
     return _result(StepBuilder(_splits_of(data), step, cache_dir, False), isinstance(data, Mapping))
 
 
-def dedupe(data: Data, *, cache_dir: PathLike | None = None) -> Any:
-    """Leave out each row that repeats an earlier one of its split, whatever its id, source and time.
+def dedupe(data: Data, *, exact: bool = False, cache_dir: PathLike | None = None) -> Any:
+    """Leave out each row that repeats or rewords an earlier one of its split, whatever its id, source and time.
+
+    A split named train also loses the dialogues that reword a row of another split, or start with its prompt.
 
     Args:
         data: A dataset, or a dict of them. The candidates of one `group` count as one row.
+        exact: Leave out only exact repeats within a split.
         cache_dir: By default, where the data is cached.
 
     Example:
         talks = turnloom.dedupe(talks)
     """
-    step = FilterStep(StepOptions(dedupe=True))
-    return _result(StepBuilder(_splits_of(data), step, cache_dir, False), isinstance(data, Mapping))
+    builder = StepBuilder(_splits_of(data), FilterStep(StepOptions(dedupe=True), is_exact=exact), cache_dir, False)
+    return _result(across_splits(builder, not exact), isinstance(data, Mapping))
 
 
 def by_response(data: Data, *, cache_dir: PathLike | None = None) -> Any:
@@ -140,7 +144,5 @@ def _is_as_read(rows: Rows) -> bool:
 
 
 def _result(builder: StepBuilder, is_dict: bool) -> Any:
-    if not builder.is_stream:
-        builder.download_and_prepare()
-    splits = builder.as_streaming_dataset() if builder.is_stream else builder.as_dataset()
+    splits = builder.rows()
     return splits if is_dict else next(iter(splits.values()))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turnloom._cache.provenance import Provenance
 from turnloom._catalog.chat_batches import check_columns, has_roles, whole_chats
-from turnloom._catalog.step_builder import Step
+from turnloom._catalog.step_builder import Step, StepBuilder
 from turnloom._core.counts import Counts, skipped
 from turnloom._core.inputs import Rows, batches, features_in
 from turnloom._core.options import check_count, flag
@@ -95,6 +95,7 @@ class FilterStep(Step):
 
     settings: StepOptions
     is_private: bool = False
+    is_exact: bool = False
 
     verb = "Filtering"
 
@@ -118,7 +119,8 @@ class FilterStep(Step):
         if kinds:
             tables = (with_texts(rows, lambda texts: redact_texts(texts, kinds, regions, counts)) for rows in tables)
         if self.settings.dedupe:
-            tables = deduplication.dedupe(tables, memory.setdefault("repeats", deduplication.Repeats()), counts)
+            repeats = memory.setdefault("repeats", deduplication.Repeats(exact=self.is_exact))
+            tables = deduplication.dedupe(tables, repeats, counts)
         return iter(tables)
 
 
@@ -127,6 +129,27 @@ def _ending_with(rows: pa.Table, speakers: list[int], counts: Counts) -> pa.Tabl
     is_kept = last.sums(np.isin(last.values, speakers)) > 0
     counts.add(skipped("the response is not by --assistant"), (~is_kept).sum())
     return rows.filter(is_kept)
+
+
+class HeldOutStep(Step):
+    """Train gives way, so that scores on the other splits still compare with everyone else's."""
+
+    verb = "Comparing"
+    has_memory = True
+
+    def memory_for(self, split: str, sources: Mapping[str, Rows]) -> dict[str, Any]:
+        others = (self.read(rows) for name, rows in sources.items() if name != split)
+        return {"held out": deduplication.HeldOut(others)} if split == "train" else {}
+
+    def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
+        return memory["held out"].without(tables, counts) if memory else iter(tables)  # type: ignore[no-any-return]
+
+
+def across_splits(builder: StepBuilder, dedupe: bool) -> StepBuilder:
+    """The second half of `dedupe`, which needs every split of the first."""
+    if not dedupe or "train" not in builder._file_groups or len(builder._file_groups) == 1:
+        return builder
+    return StepBuilder(builder.rows(), HeldOutStep(), None, builder._provenance.is_repeatable)
 
 
 class ResponseStep(Step):

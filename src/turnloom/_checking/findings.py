@@ -41,6 +41,10 @@ LEAKAGE = Trouble(
 REPEATS = Trouble(
     "repeated rows", "rows", 0.1, "Remove the copies, unless they are meant to weigh more.", ("dedupe", "")
 )
+NEAR_COPIES = REPEATS._replace(name="near-duplicates", remedy="turnloom.dedupe removes them.")
+_IN_TRAIN = "Scores on them will be too high. turnloom.dedupe, given all splits, takes them out of train."
+COPIES_OF_TRAIN = REPEATS._replace(name="near-duplicates of train", remedy=_IN_TRAIN)
+SHARED_PROMPTS = REPEATS._replace(name="shared prompts", remedy=_IN_TRAIN)
 NO_LINK = Trouble(
     "no link",
     "rows",

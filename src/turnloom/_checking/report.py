@@ -5,7 +5,7 @@ from typing import Any
 
 from turnloom._checking.findings import LEAKAGE
 from turnloom._checking.tensors import TensorCheck, baselines
-from turnloom._checking.texts import TextCheck, known_turns
+from turnloom._checking.texts import Seen, TextCheck
 from turnloom._core.inputs import Rows
 from turnloom._core.recipe import Recipe
 from turnloom._engine.inspecting import check_kind
@@ -38,8 +38,8 @@ def report_on(data: Data | Mixture, bound: list[SplitSources], only: str | None 
     check_has_split(names, only)
     wants_links = not bound or bound[0].first.recipe.assumes_reply
     shown = [only] if only else names
-    texts = {"train": _text_checks(sources, "train", None, wants_links, is_shown="train" in shown)}
-    train = known_turns(texts["train"]) if "train" in names else None
+    texts = {"train": _text_checks(sources, "train", [], wants_links, is_shown="train" in shown)}
+    train = [own.seen for own in texts["train"]]
     texts |= {name: _text_checks(sources, name, train, wants_links) for name in shown if name != "train"}
     tensors = {each.first.name: [TensorCheck(split) for split in each.splits] for each in bound}
 
@@ -47,7 +47,7 @@ def report_on(data: Data | Mixture, bound: list[SplitSources], only: str | None 
     for name in shown:
         findings += [finding for own in texts[name] for finding in own.findings.values() if finding.count]
         findings += [finding for own in tensors.get(name, ()) for finding in own.findings]
-        if train is not None and name != "train":
+        if train and name != "train":
             leaks = [own.findings[LEAKAGE] for own in texts[name]]
             leakage[name] = sum(leak.count for leak in leaks) / max(sum(leak.total for leak in leaks), 1)
     listed = [finding.as_json() for finding in findings]
@@ -61,7 +61,7 @@ def report_on(data: Data | Mixture, bound: list[SplitSources], only: str | None 
 
 
 def _text_checks(
-    sources: Mapping[str, Mapping[str, Rows]], split: str, train: Any, wants_links: bool, is_shown: bool = True
+    sources: Mapping[str, Mapping[str, Rows]], split: str, train: list[Seen], wants_links: bool, is_shown: bool = True
 ) -> list[TextCheck]:
     checks = []
     for source, named in sources.items():

@@ -76,11 +76,7 @@ def source_of(batch: pa.Table, row: int) -> str:
 
 
 def is_given(batch: pa.Table, name: str) -> Array:
-    """Flag the rows of a `batch` that have a value in the optional column `name`. Joining two corpora leaves gaps.
-
-    Example:
-        labelled = batch.filter(is_given(batch, "label"))
-    """
+    """Which rows have a value in an optional column. Joining two corpora leaves the others without one."""
     return numbers(batch[name].is_valid()) if name in batch.column_names else np.zeros(len(batch), bool)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from turnloom._core.columns import batch_columns, model_dtype
+from turnloom._core.columns import are_text, batch_columns, model_dtype
 from turnloom._core.options import check_count
 from turnloom._core.packed import MASK_GUARD, block_mask
 from turnloom._core.recipe import Recipe
@@ -94,6 +94,11 @@ class Stream:
     def drop_last(self) -> bool:
         """Whether an epoch's last rows are left out where they fill no batch."""
         return self._ranks.single_rank.drop_last
+
+    @property
+    def is_text(self) -> bool:
+        """Whether a batch holds lists of texts or messages, and no tensors for a model."""
+        return are_text(self._feed.columns)
 
     @property
     def is_packed(self) -> bool:

@@ -218,6 +218,8 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
             check_set_up(getattr(self.model, "config", None), stream, stream is self.train_dataset, self.get_cp_size())
             self._awaits_probe = True
         self._adopt_rows(names, stream.recipe)
+        if stream.is_text:
+            raise SettingsError("These rows are text, which a trainer tokenizes itself. Give it turnloom.prepare's.")
         taken = parameters_of(self.model)
         if not self.args.remove_unused_columns or taken.isdisjoint(names):  # as with forward(self, **batch)
             return names

@@ -58,7 +58,8 @@ def preview_recipe(sources: SplitSources, rows: int, measure: bool) -> Preview:
     """The first rows that `build` would write."""
     ordered, first = OrderedRows.stored(sources.encode(only_looks=True), sources.mixing), sources.first
     if not len(ordered):
-        raise InputError(f"{first.name} has no rows to show. Check the data and settings.")
+        lost = "; ".join(filter(None, (counts.in_words() for counts in ordered.encoding_counts())))
+        raise InputError(f"{first.name} has no rows to show{f': {lost}' * bool(lost)}. Check the data and settings.")
     corpus = " and ".join(sources.mixing.names) if sources.mixing else first.provenance.corpus
     preview = Preview(f"{first.recipe.name} on {corpus or 'a dataset'}, {first.name}", len(ordered), Counts())
     for counts in [*ordered.encoding_counts(), *(split.provenance.counts() for split in sources.splits)]:

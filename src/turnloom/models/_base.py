@@ -117,6 +117,10 @@ class MpcBertModel(transformers.PreTrainedModel):  # type: ignore[misc]
     def set_input_embeddings(self, value: nn.Module) -> None:
         self.encoder.set_input_embeddings(value)
 
+    def resize_token_embeddings(self, *arguments: Any, **options: Any) -> nn.Embedding:
+        """As the encoder does it."""
+        return self.encoder.resize_token_embeddings(*arguments, **options)  # type: ignore[no-any-return]
+
     def label_columns(self, columns: Collection[str]) -> list[str]:
         """Of these columns, those that `metric` needs, in its order. Rows with no labels have none."""
         raise NotImplementedError

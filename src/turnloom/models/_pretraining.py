@@ -63,7 +63,7 @@ class MpcBertForPreTraining(MpcBertModel):
 
     def resize_token_embeddings(self, *arguments: Any, **options: Any) -> nn.Embedding:
         """Also for the two heads that predict tokens."""
-        words: nn.Embedding = super().resize_token_embeddings(*arguments, **options)
+        words = super().resize_token_embeddings(*arguments, **options)
         for head in (self.mlm, self.msur):
             head.bias = nn.Parameter(functional.pad(head.bias.detach(), (0, words.num_embeddings - len(head.bias))))
         return words
