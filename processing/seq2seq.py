@@ -106,6 +106,8 @@ def _latest(turns: Ragged, lines: Ragged, room: Any) -> Ragged:
 
 
 def _system_lines(batch: pa.Table) -> list[str]:
-    firsts = [own[0] if own and isinstance(own, list) else None for own in read_objects(batch, "messages")]
-    is_system = [isinstance(own, dict) and own.get("role") in ("system", "developer") for own in firsts]
-    return [f"system: {own['content']}\n" if flag else "" for own, flag in zip(firsts, is_system, strict=True)]
+    firsts = (own[0] if own and isinstance(own, list) else {} for own in read_objects(batch, "messages"))
+    return [
+        f"system: {own['content']}\n" if isinstance(own, dict) and own.get("role") in ("system", "developer") else ""
+        for own in firsts
+    ]

@@ -82,7 +82,8 @@ def as_said(value: Any, what: str) -> str:
 
 
 def as_score(value: Any) -> float | None:
-    """No row depends on a score, so one that is no number is none, and stops nothing."""
+    """One that is no number, such as n/a, is none. Only `preference` needs one, and it counts the rows with none."""
+    value = re.sub(r"(?<=\d),(?=\d\d?\s*$)", ".", value) if isinstance(value, str) else value  # a decimal comma
     with contextlib.suppress(RecordError):
         return None if value is None else as_float(value, "the score")
     return None

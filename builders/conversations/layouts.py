@@ -52,6 +52,7 @@ def conversation_of(record: Any) -> Conversation:
     ranked, scores = take_ranked(fields)
     if ranked:
         items, answers = _turns(fields) or _prompt(fields), list(map(_reply, ranked))
+        items = items[:-1] if items[-1]["content"] in ranked else items  # a copy of the best answer
     elif (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
         items, answer, rejected = _preference(fields, chosen)
         answers = [answer]

@@ -13,7 +13,8 @@ _SCORES = ("score", "overallscore", "pmscore", "rating", "reward")
 
 def take_ranked(fields: Fields) -> tuple[list[Any], list[float | None]]:
     """A list of answers that each have a rank or a score, and those. With no such list, the record's own score."""
-    listed = fields.take(*names.RANKED, where=_is_ranking)
+    has_verdict = fields.get(*names.CHOSEN, *(name for name in names.ANSWER if name not in names.RANKED)) is not None
+    listed = None if has_verdict else fields.take(*names.RANKED, where=_is_ranking)
     if listed is None:
         return [], [] if (own := _take_score(fields)) is None else [own]
     answers = list(map(Fields, parsed(listed)))

@@ -37,7 +37,7 @@ class Repeats:
             is_new.append(content not in self._seen)
             self._seen.add(content)
         is_other = ~self._near.add(Wording.of(rows)) if self._near else np.ones(len(rows), bool)
-        return np.repeat(np.array(is_new, bool), sizes) & with_their_groups(rows, is_other)
+        return np.asarray(np.repeat(np.array(is_new, bool), sizes) & with_their_groups(rows, is_other))
 
 
 def dedupe(tables: Iterable[pa.Table], repeats: Repeats, counts: Counts) -> Iterator[pa.Table]:

@@ -28,7 +28,14 @@ from turnloom.processing.toolkit import (
 
 _JUDGEMENTS = ("rejected", "score", "label")
 _OPTIONS = "chat_template_kwargs"
-_FAULTS = ("no prompt", "the two sides differ before the answer", "empty answer", "equal answers", "no rival")
+_FAULTS = (
+    "no prompt",
+    "the two sides differ before the answer",
+    "empty answer",
+    "equal answers",
+    "no score",
+    "no given link",
+)
 _PAIRS_AT_ONCE = 8192
 
 
@@ -67,7 +74,10 @@ class Preference(Recipe):
     def encode(self, batch: pa.Table) -> dict[str, Any]:
         """A row for each answer. It is a pair already if its source has a rejected one."""
         answers, tools = list(_answers(batch)), read_objects(batch, "tools")
-        values = {"tools": [own or [] for own in tools], _OPTIONS: [own or {} for own in read_objects(batch, _OPTIONS)]}
+        values: dict[str, Any] = {
+            "tools": [own or [] for own in tools],
+            _OPTIONS: [own or {} for own in read_objects(batch, _OPTIONS)],
+        }
         values |= {name: [own[at] for own in answers] for at, name in enumerate(("prompt", "chosen", "rejected"))}
         chosen, rejected = (list(map(gist, values[name])) for name in ("chosen", "rejected"))
         is_pair, scores = np.array([bool(own.rejected) for own in answers], bool), _scores(batch)
@@ -77,7 +87,8 @@ class Preference(Recipe):
         conditions = [
             [not own or (pair and not other) for own, other, pair in zip(chosen, rejected, is_pair, strict=True)],
             [own == other for own, other in zip(chosen, rejected, strict=True)],
-            ~is_pair & (np.isnan(scores) | ~is_linked),
+            ~is_pair & np.isnan(scores),
+            ~is_pair & ~is_linked,
         ]
         faults = np.select(conditions, _FAULTS[2:], "")
         faults = np.array([own.fault or fault for own, fault in zip(answers, faults, strict=True)])

@@ -1,6 +1,7 @@
 """Any dialogue corpus as responses, each with the lines of text that come before it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,8 @@ from turnloom.processing._shared.offered import offered_rows
 from turnloom.processing._shared.rounds import stripped
 
 
-class Responses(NamedTuple):
+@dataclass(frozen=True)
+class Responses:
     """One for each row of a batch, or for each round of a grounded dialogue.
 
     Args:
@@ -50,7 +52,7 @@ class Responses(NamedTuple):
     threads: Array
     columns: dict[str, Array]
 
-    USES = ("addressees", "reply_to", "label", "group", "thread", "histories", *GROUNDING_COLUMNS)  # type: ignore[misc]
+    USES: ClassVar = ("addressees", "reply_to", "label", "group", "thread", "histories", *GROUNDING_COLUMNS)
 
     @classmethod
     def of(cls, batch: pa.Table, split: SplitInfo, *, grounding: bool = True, predict: bool = False) -> "Responses":

@@ -57,6 +57,11 @@ def comments(*replies):
             "chosen": {"from": "gpt", "value": "good"},
             "rejected": {"from": "gpt", "value": "bad"},
         },
+        {
+            "messages": said("a", "b", "c", "good"),
+            "responses": [{"text": "good", "rank": 0}, {"text": "bad", "rank": 1}],
+        },
+        {"prompt": said("a", "b", "c"), "chosen": "good", "rejected": "bad", "responses": [{"text": "x", "rating": 5}]},
         {"prompt": said("a", "b", "c"), "answers": [{"answer": "bad", "rank": 2}, {"answer": "good", "rank": 1}]},
         {
             "messages": said("a", "b", "c"),
@@ -99,12 +104,12 @@ def test_no_pair_is_lost_without_a_count(tmp_path):
     split = turnloom.build(loaded("conversations", records, tmp_path), Preference(), tmp_path / "out")["splits"][
         "train"
     ]
-    reasons = ["equal answers", "empty answer", "the two sides differ before the answer", "no rival"]
+    reasons = ["equal answers", "empty answer", "the two sides differ before the answer", "no score"]
     assert (split["written"], split["skipped"]) == (1, dict.fromkeys(reasons, 1))
 
 
 def test_answers_in_separate_records_meet_by_label_or_score(tmp_path):
-    for key, values in [("label", [True, False, False]), ("score", [2, 1, 1])]:
+    for key, values in [("label", [True, False, False]), ("score", ["1,5", 1, 1])]:
         records = [{"prompt": q, "completion": a, key: own} for q, a, own in zip("aba", "xyz", values, strict=True)]
         assert pairs_in(loaded("conversations", records, tmp_path)) == [("a", "x", "z")]
 
@@ -203,7 +208,14 @@ def test_trl_trains_on_the_rows(kind, tmp_path):
     make = transformers.LlamaForCausalLM if kind == "DPO" else transformers.LlamaForSequenceClassification
     for talks in (sample("conversations").take(2), loaded("reddit", comments((0, "no", 1), (0, "green", 9)), tmp_path)):
         rows, more = turnloom.prepare(talks, Preference()), {"ref_model": make(config)} if kind == "DPO" else {}
-        settings = arguments(tmp_path, getattr(trl, f"{kind}Config"), max_steps=6, logging_steps=1, save_strategy="no")
+        settings = arguments(
+            tmp_path,
+            getattr(trl, f"{kind}Config"),
+            max_steps=6,
+            learning_rate=0.02,
+            logging_steps=1,
+            save_strategy="no",
+        )
         trainer = getattr(trl, f"{kind}Trainer")(
             make(config), args=settings, train_dataset=rows, processing_class=tokenizer, **more
         )

@@ -142,7 +142,7 @@ class HeldOutStep(Step):
         return {"held out": deduplication.HeldOut(others)} if split == "train" else {}
 
     def run(self, tables: Iterable[pa.Table], split: str, memory: dict[str, Any], counts: Counts) -> Iterator[pa.Table]:
-        return memory["held out"].without(tables, counts) if memory else iter(tables)  # type: ignore[no-any-return]
+        return memory["held out"].without(tables, counts) if memory else iter(tables)
 
 
 def across_splits(builder: StepBuilder, dedupe: bool) -> StepBuilder:

@@ -63,6 +63,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
     """
 
     eval_dataset: Any
+    compute_metrics: Any
     _resumed_steps: int | None = None
     _repeated_steps = 0  # of a resumed epoch that starts again
     _awaits_probe = _awaits_batch = False

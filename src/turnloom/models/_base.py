@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers import initialization
 from transformers.configuration_utils import SubConfigSpec
 from transformers.utils import ModelOutput
 
@@ -18,7 +19,7 @@ from turnloom.models._rows import models_for
 
 
 class MpcBertConfig(transformers.PreTrainedConfig):  # type: ignore[misc]
-    """The settings of the four models, as `config.json` holds them.
+    """The settings of the four models, as `config.json` holds them. See `PreTrainedConfig` for the usual ones.
 
     Args:
         encoder_config: Those of the encoder.
@@ -145,10 +146,10 @@ class MpcBertModel(transformers.PreTrainedModel):  # type: ignore[misc]
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, Bilinear):
-            transformers.initialization.normal_(module.weight, std=1 / module.in_features)
+            initialization.normal_(module.weight, std=1 / module.in_features)
         for name, own in module.named_parameters(recurse=False):
             if name in ("bias", "edge_offsets"):
-                transformers.initialization.zeros_(own)
+                initialization.zeros_(own)
 
     def _encode(self, ids: Tensor, mask: Tensor, segments: Tensor | None, speakers: Tensor, **options: Any) -> Tensor:
         """The speakers' embeddings are added before the encoder's own first LayerNorm."""

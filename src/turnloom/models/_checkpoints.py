@@ -37,7 +37,7 @@ def head_of(auto_class: Any, name: str, config: Any, options: dict[str, Any]) ->
     model, missing = _loaded(auto_class, name, options)
     of_encoder = set(model.base_model.modules())
     layers = [own for own in model.modules() if isinstance(own, nn.Linear | nn.LayerNorm) and own not in of_encoder]
-    return [] if missing else layers
+    return [] if missing else [*layers]
 
 
 @torch.no_grad()
