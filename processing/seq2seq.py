@@ -16,7 +16,7 @@ from turnloom.processing.toolkit import (
     Responses,
     Template,
     TokenizingRecipe,
-    read_objects,
+    read_messages,
     tokenizer_option,
     truncated,
 )
@@ -54,17 +54,15 @@ class Seq2Seq(TokenizingRecipe):
         lines = self.tokens.encode(pc.replace_substring_regex(found.lines, r"(?s)(.)$", "\\1\n"))
         systems = self.tokens.encode(_system_lines(batch)).take(found.rows)
         opening = Ragged.join(systems, lines.take(found.grounding.values).merge(found.grounding.offsets))
-        room, whole = (
-            template.room - cues.lengths,
-            opening.lengths + found.turns.sums(lines.lengths[found.turns.values]),
-        )
+        room = template.room - cues.lengths
+        is_cut = opening.lengths + found.turns.sums(lines.lengths[found.turns.values]) > room
 
         # What opens the input may take the room of all turns but the last, and up to half from that one.
         last = found.turns.tail(1)
         opening = opening.head(np.maximum(room - last.sums(lines.lengths[last.values]), room // 2))
         turns = _latest(found.turns, lines, room - opening.lengths)
         ids = template.wrap(Ragged.join(opening, turns, cues))
-        out = {"input_ids": ids, truncated("too many tokens"): whole > room, **found.columns}
+        out = {"input_ids": ids, truncated("too many tokens"): is_cut, **found.columns}
         if self.predict:
             return out | self.tokens.count_tokens(turns)
         response = self.tokens.encode(found.texts)
@@ -106,8 +104,5 @@ def _latest(turns: Ragged, lines: Ragged, room: Any) -> Ragged:
 
 
 def _system_lines(batch: pa.Table) -> list[str]:
-    firsts = (own[0] if own and isinstance(own, list) else {} for own in read_objects(batch, "messages"))
-    return [
-        f"system: {own['content']}\n" if isinstance(own, dict) and own.get("role") in ("system", "developer") else ""
-        for own in firsts
-    ]
+    firsts = (messages[0] if messages else {"role": ""} for messages in read_messages(batch, "messages"))
+    return [f"system: {own.get('content', '')}\n" if own["role"] in ("system", "developer") else "" for own in firsts]

@@ -1,7 +1,13 @@
 """A conversation as a prompt and its answer, in messages with roles."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from turnloom.processing.toolkit import parents_of, per_turn, read_messages, read_objects, read_texts
 
 Message = dict[str, Any]
 
@@ -21,7 +27,20 @@ class Answer(NamedTuple):
     fault: str = ""
 
 
-def with_roles(messages: list[Message], rejected: list[Message]) -> Answer:
+def answers_in(batch: pa.Table) -> Iterator[Answer]:
+    """With no `reply_to`, each turn answers the one before it."""
+    texts, turns = read_texts(batch, "utterances", 1)
+    said, speakers = pa.LargeListArray.from_arrays(turns.offsets, texts), per_turn(batch, "speakers", turns.lengths)
+    parents = replace(turns, values=turns.places - 1)
+    if "reply_to" in batch.column_names:
+        parents = parents_of(batch, turns.lengths)
+    people = zip(said.to_pylist(), speakers.to_lists(), parents.to_lists(), read_objects(batch, "id"), strict=True)
+    roles = zip(read_messages(batch, "messages"), read_messages(batch, "rejected"), strict=True)
+    for own, (messages, rejected) in zip(people, roles, strict=True):
+        yield _with_roles(messages, rejected) if messages else _among_people(*own, rejected)
+
+
+def _with_roles(messages: list[Message], rejected: list[Message]) -> Answer:
     """Beside a rejected answer, the chosen one is all that carries the loss. Any other follows the last question."""
     if rejected:
         replies = (at for at, own in enumerate(messages) if own["role"] == "assistant" and own.get("weight") != 0)
@@ -40,27 +59,27 @@ def with_roles(messages: list[Message], rejected: list[Message]) -> Answer:
     return Answer(prompt, own, rejected, repr(prompt))
 
 
-def among_people(texts: list[str], speakers: list[int], parents: list[int] | None, id: Any) -> Answer:
+def _among_people(
+    texts: list[str], speakers: list[int], parents: list[int], id: Any, rejected: list[Message]
+) -> Answer:
     """The prompt is the path to the message that is answered. It shows no rival, and does not say who answers."""
-    parents, path = parents or list(range(-1, len(texts) - 1)), list[int]()
-    while (parent := parents[path[-1] if path else -1] if texts else -1) >= 0:
-        path.append(parent)
+    path, at = [], parents[-1] if parents else -1
+    while at >= 0:
+        path.append(at)
+        at = parents[at]
     if not path or texts[path[0]].strip() in ("", _NO_TEXT):
         return Answer([], [], [], fault="no prompt")
-    turns = [(speakers[at], texts[at].strip()) for at in reversed(path)]
-    people = list(dict.fromkeys(speaker for speaker, _ in turns))
-    if len(turns) % 2 and len(people) <= 2 and all(own == people[at % 2] for at, (own, _) in enumerate(turns)):
-        prompt = [{"role": ("user", "assistant")[at % 2], "content": text} for at, (_, text) in enumerate(turns)]
+    people = list(dict.fromkeys(speakers[at] for at in reversed(path)))
+    turns = [(people.index(speakers[at]), texts[at].strip()) for at in reversed(path)]
+    if len(turns) % 2 and all(person == at % 2 for at, (person, _) in enumerate(turns)):
+        prompt = [{"role": ("user", "assistant")[person], "content": text} for person, text in turns]
     else:
-        lines = (f"Speaker {people.index(speaker) + 1}: {text}" for speaker, text in turns)
-        prompt = [{"role": "user", "content": "\n".join(lines)}]
-    # In a chat, two messages with one text are still two, and the rows of their replies may begin at different turns.
-    found = _POSITIONS.fullmatch(str(id))
-    places = found[2].split("-") if found else []
+        prompt = [{"role": "user", "content": "\n".join(f"Speaker {person + 1}: {text}" for person, text in turns)}]
     own = [{"role": "assistant", "content": texts[-1].strip()}]
-    if found and len(places) == len(texts):
-        return Answer(prompt, own, [], f"{found[1]}:{places[path[0]]} {turns[-1][1]}", int(places[-1]))
-    return Answer(prompt, own, [], repr(prompt))
+    # In a chat, two messages with one text are still two, and the rows of their replies may begin at different turns.
+    if (found := _POSITIONS.fullmatch(str(id))) and len(places := found[2].split("-")) == len(texts):
+        return Answer(prompt, own, rejected, f"{found[1]}:{places[path[0]]} {turns[-1][1]}", int(places[-1]))
+    return Answer(prompt, own, rejected, repr(prompt))
 
 
 def gist(answer: list[Message]) -> str:

@@ -14,18 +14,18 @@ from xxhash import xxh3_64_intdigest
 from turnloom._core.columns import Column
 from turnloom._core.options import option
 from turnloom._core.recipe import Recipe
-from turnloom.processing.preference.answers import Answer, among_people, gist, with_roles
+from turnloom.processing.preference.answers import Answer, answers_in, gist
+from turnloom.processing.preference.pairing import Votes, pairs_among
 from turnloom.processing.toolkit import (
     Description,
     Rule,
-    counted,
     read_numbers,
     read_objects,
-    read_texts,
     skipped,
     write_objects,
 )
 
+_PARTS = ("prompt", "chosen", "rejected")
 _JUDGEMENTS = ("rejected", "score", "label")
 _OPTIONS = "chat_template_kwargs"
 _FAULTS = (
@@ -59,10 +59,9 @@ class Preference(Recipe):
 
     def columns(self) -> list[Column]:
         features = self.input_split.features
-        kind: Any = "objects" if "messages" in features else "messages"
         tools = [Column("tools", "objects")] * ("tools" in features)
         options = [Column(_OPTIONS, "kept", feature='{"_type": "Json"}')] * (_OPTIONS in features)
-        return [Column("prompt", kind), Column("chosen", kind), Column("rejected", kind), *tools, *options]
+        return [*(Column(name, "objects") for name in _PARTS), *tools, *options]
 
     def missing_columns(self, columns: Collection[str]) -> list[str]:
         return super().missing_columns(columns) or ["rejected or score"] * set(columns).isdisjoint(_JUDGEMENTS)
@@ -73,17 +72,17 @@ class Preference(Recipe):
 
     def encode(self, batch: pa.Table) -> dict[str, Any]:
         """A row for each answer. It is a pair already if its source has a rejected one."""
-        answers, tools = list(_answers(batch)), read_objects(batch, "tools")
+        answers, tools = list(answers_in(batch)), read_objects(batch, "tools")
         values: dict[str, Any] = {
             "tools": [own or [] for own in tools],
             _OPTIONS: [own or {} for own in read_objects(batch, _OPTIONS)],
         }
-        values |= {name: [own[at] for own in answers] for at, name in enumerate(("prompt", "chosen", "rejected"))}
+        values |= {name: [own[at] for own in answers] for at, name in enumerate(_PARTS)}
         chosen, rejected = (list(map(gist, values[name])) for name in ("chosen", "rejected"))
         is_pair, scores = np.array([bool(own.rejected) for own in answers], bool), _scores(batch)
         has_score = ~np.isnan(scores)
         scores = np.where(has_score, scores, self._labels(batch))
-        is_linked = np.isin(_values(batch, "link_kind", "given"), ["given"]) | ("messages" in batch.column_names)
+        is_linked = np.isin(read_objects(batch, "link_kind"), ["given", None]) | ("messages" in batch.column_names)
         conditions = [
             [not own or (pair and not other) for own, other, pair in zip(chosen, rejected, is_pair, strict=True)],
             [own == other for own, other in zip(chosen, rejected, strict=True)],
@@ -93,7 +92,7 @@ class Preference(Recipe):
         faults = np.select(conditions, _FAULTS[2:], "")
         faults = np.array([own.fault or fault for own, fault in zip(answers, faults, strict=True)])
         # Scores compare within a thread. Answers with labels may stand anywhere in a file.
-        threads = np.where(has_score, _values(batch, "thread", 0), 0).tolist()
+        threads = np.where(has_score, read_objects(batch, "thread"), None).tolist()
         return {
             **{column.name: write_objects(values[column.name], column) for column in self.columns()},
             "rivals": _hashes([repr(own) for own in zip([own.rivals for own in answers], threads, tools, strict=True)]),
@@ -111,45 +110,20 @@ class Preference(Recipe):
         return np.where(np.isin(labels, (0, 1)), labels, np.nan)
 
     def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterator[pa.Table]:
-        given = np.flatnonzero(encoded["is_pair"].to_numpy())
-        better, worse = self._pairs(encoded, np.flatnonzero(~encoded["is_pair"].to_numpy()), counts)
-        better, worse = np.concatenate([given, better]), np.concatenate([given, worse])
-        order = np.lexsort((worse, better))
-        for start in range(0, len(order), _PAIRS_AT_ONCE):
-            own, other = (encoded.take(rows[order[start : start + _PAIRS_AT_ONCE]]) for rows in (better, worse))
+        given, single = (np.flatnonzero(encoded["is_pair"].to_numpy() == own) for own in (True, False))
+        answers, features = encoded.select(["rivals", "gist", "score", "when"]).take(single), self.input_split.features
+        # Ranks are scores from 0 down, and the score of a model's answer is a rating.
+        are_votes = "score" in features and "messages" not in features and (answers["score"].to_numpy() > 0).any()
+        votes = Votes(self.min_vote_ratio, self.min_vote_gap) if are_votes else None
+        pairs = np.hstack([[given, given], single[pairs_among(answers, votes, self.max_rivals, counts)]])
+        pairs = pairs[:, np.lexsort(pairs[::-1])]
+        for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
+            own, other = map(encoded.take, pairs[:, start : start + _PAIRS_AT_ONCE])
             rejected = pc.if_else(own["is_pair"], own["rejected"], other["chosen"])
             yield own.set_column(own.column_names.index("rejected"), "rejected", rejected)
 
-    def _pairs(self, encoded: pa.Table, rows: Any, counts: Counter[str]) -> tuple[Any, Any]:
-        """The rows of the better answers, and those of their rivals."""
-        groups, gists, scores, times = (encoded[name].to_numpy()[rows] for name in ("rivals", "gist", "score", "when"))
-        # Ranks are scores from 0 down. They, labels and the ratings of a model's answers owe nothing to time.
-        features = self.input_split.features
-        are_votes = "score" in features and "messages" not in features and scores.max(initial=0) > 0
-        order = np.lexsort((scores, times * are_votes, groups))
-        rows, groups, gists, scores = rows[order], groups[order], gists[order], scores[order]
-        found = [np.zeros((2, 0), np.int64)]
-        for back in range(1, self.max_rivals + 1):
-            later = back + np.flatnonzero(groups[back:] == groups[:-back])
-            high, low = np.maximum(scores[later], scores[later - back]), np.minimum(scores[later], scores[later - back])
-            is_clear = (high - low >= self.min_vote_gap) & (high >= low * self.min_vote_ratio) if are_votes else True
-            reasons = {
-                "equal answers": gists[later] == gists[later - back],
-                "scores too close": ~((high > low) & is_clear),
-                "the earlier reply has more votes": scores[later] < high,
-            }
-            reason = np.select(list(reasons.values()), list(reasons), "")
-            counts.update(counted(f"pairs left out: {own}") for own in reason[reason != ""])
-            found.append(np.stack([later, later - back])[:, reason == ""])
-        pairs, sizes = np.hstack(found), np.unique(groups, return_counts=True)[1]
-        if (far := np.maximum(sizes - self.max_rivals - 1, 0)).any():
-            counts[counted("pairs left out: beyond --max-rivals")] += int((far * (far + 1) // 2).sum())
-        counts[skipped("no rival")] += (alone := int((sizes == 1).sum()))
-        counts[skipped("no rival that is clearly better or worse")] += len(rows) - alone - len(np.unique(pairs))
-        return rows[pairs[0]], rows[pairs[1]]
-
     def describe(self, row: Any, encoded: Any = None) -> Description:
-        prompt, chosen, rejected = (list(map(_parsed, row[name])) for name in ("prompt", "chosen", "rejected"))
+        prompt, chosen, rejected = (list(map(_parsed, row[name])) for name in _PARTS)
         parts = {f"{at} {message['role']}": gist([message]) for at, message in enumerate(prompt)}
         return Description(parts | {"chosen": gist(chosen), "rejected": gist(rejected)})
 
@@ -169,16 +143,6 @@ def _parsed(message: Any) -> Any:
     return json.loads(message) if isinstance(message, str) else message
 
 
-def _answers(batch: pa.Table) -> Iterator[Answer]:
-    texts, turns = read_texts(batch, "utterances", 1)
-    said, speakers = pa.LargeListArray.from_arrays(turns.offsets, texts), read_numbers(batch, "speakers", 1).to_lists()
-    people = zip(said.to_pylist(), speakers, *(read_objects(batch, name) for name in ("reply_to", "id")), strict=True)
-    for own, messages, rejected in zip(
-        people, *(read_objects(batch, name) for name in ("messages", "rejected")), strict=True
-    ):
-        yield with_roles(messages, rejected or []) if messages else among_people(*own)
-
-
 def _scores(batch: pa.Table) -> Any:
     """NaN for none, which is also how pandas passes a missing one."""
     if "score" in batch.column_names and pa.types.is_floating(batch["score"].type):
@@ -189,12 +153,9 @@ def _scores(batch: pa.Table) -> Any:
 def _times(batch: pa.Table, answers: list[Answer]) -> Any:
     """In a chat with no times, the positions tell which reply is the later."""
     positions = pa.array([own.position for own in answers], pa.int64())
-    is_timed = "time" in batch.column_names and pa.types.is_timestamp(batch["time"].type)
-    return pc.coalesce(batch["time"].cast(pa.int64()), positions) if is_timed else positions
-
-
-def _values(batch: pa.Table, name: str, default: Any) -> list[Any]:
-    return list(batch[name].to_pylist()) if name in batch.column_names else [default] * len(batch)
+    kind = batch["time"].type if "time" in batch.column_names else pa.null()
+    is_timed = pa.types.is_timestamp(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    return pc.coalesce(batch["time"].cast(pa.int64(), safe=False), positions) if is_timed else positions
 
 
 def _hashes(texts: list[str]) -> Any:

@@ -4,13 +4,13 @@ from turnloom._core.baselines import Rule
 from turnloom._core.counts import changed, counted, skipped, truncated
 from turnloom._core.description import Description, Measures, Span, Turn
 from turnloom._core.draws import Draws, hash_rows
-from turnloom._core.inputs import read_numbers, read_texts, refuse
+from turnloom._core.inputs import parents_of, per_turn, read_numbers, read_texts, refuse
 from turnloom._core.ragged import Ragged
 from turnloom.processing.toolkit.hard_negatives import HardNegatives
 from turnloom.processing.toolkit.layout import Template
 from turnloom.processing.toolkit.masking import mask_tokens
 from turnloom.processing.toolkit.negatives import Negatives
-from turnloom.processing.toolkit.objects import read_objects, write_objects
+from turnloom.processing.toolkit.objects import read_messages, read_objects, write_objects
 from turnloom.processing.toolkit.responses import Responses
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, tokenizer_option
 from turnloom.processing.toolkit.tokenizing.spans import describe_pair
@@ -37,6 +37,9 @@ __all__ = [
     "hash_rows",
     "hash_words",
     "mask_tokens",
+    "parents_of",
+    "per_turn",
+    "read_messages",
     "read_numbers",
     "read_objects",
     "read_texts",

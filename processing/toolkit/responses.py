@@ -1,6 +1,6 @@
 """Any dialogue corpus as responses, each with the lines of text that come before it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -78,7 +78,12 @@ class Responses:
         lines = pa.concat_arrays([joined("speaker ", speakers.values, ": ", said), *given])
         places = np.arange(len(said), len(lines)).reshape(len(given), len(rows)).T.ravel()
         grounds = Ragged.from_lengths(places, np.full(len(rows), len(given)))
-        whom = pc.if_else(_last(addressees) > 0, joined(" to speaker ", _last(addressees)), pa.scalar("", STRING))
+        addressed = _last(
+            addressees
+            if "addressees" in rows.column_names
+            else replace(parents, values=speakers.values[parents.values])
+        )
+        whom = pc.if_else(addressed > 0, joined(" to speaker ", addressed), pa.scalar("", STRING))
 
         texts = said.take(pa.array(turns.offsets[1:] - 1, mask=sizes == 0)).fill_null("")
         texts = replaced(texts, matches(texts, "^@"), without_address)

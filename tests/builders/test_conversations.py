@@ -69,6 +69,7 @@ def test_one_conversation_in_each_layout(rows_of, record):
         "messages": ASKED,
         "tools": None,
         "rejected": None,
+        "score": None,
         "chat_template_kwargs": None,
         "thread": thread_of(core["utterances"]),
     }

@@ -187,6 +187,20 @@ def test_pairs_and_counts_equal_a_search_over_all_siblings(tmp_path):
     assert split["written"] + left_out == sum(len(own) * (len(own) - 1) // 2 for own in families)
 
 
+def test_rows_of_ones_own():
+    monologue = {"speakers": [1, 1, 1, 2], "reply_to": [-1, 0, 1, 2], "messages": 4}
+    rows = rows_of(monologue | {"utterances": ["a", "b", "c", "good"], "rejected": "bad"})
+    assert pairs_in(rows) == [("Speaker 1: a\nSpeaker 1: b\nSpeaker 1: c", "good", "bad")]
+    with pytest.raises(turnloom.InputError, match="Row 0: reply_to points at a later"):
+        pairs_in(rows.map(lambda _: {"reply_to": [1, 0, 1, 2]}))
+
+
+def test_a_chat_mixes_with_a_file_of_pairs(tmp_path):
+    votes = loaded("reddit", comments((0, "no", 1), (0, "green", 9)), tmp_path)
+    given = sample("conversations").remove_columns(["tools", "chat_template_kwargs"])
+    assert len(pairs_in(turnloom.mix({"votes": votes, "given": given}))) == 7
+
+
 def test_check_says_how_often_the_longer_answer_wins_and_raw_rows_get_a_hint():
     raw = rows_of(
         *({"prompt": f"q{at}", "chosen": "a" * size, "rejected": "bb"} for at, size in enumerate([1, 5, 5, 5]))
@@ -211,7 +225,7 @@ def test_trl_trains_on_the_rows(kind, tmp_path):
         settings = arguments(
             tmp_path,
             getattr(trl, f"{kind}Config"),
-            max_steps=6,
+            max_steps=12,
             learning_rate=0.02,
             logging_steps=1,
             save_strategy="no",

@@ -28,7 +28,9 @@ def decoded(rows, recipe, column="input_ids"):
     return [recipe.tokens.decode(ids) for ids in turnloom.prepare(rows, recipe)[column]]
 
 
-@pytest.mark.parametrize("path", ["bi_encoder.py", "seq2seq.py", "preference/recipe.py", "preference/answers.py"])
+@pytest.mark.parametrize(
+    "path", ["bi_encoder.py", "seq2seq.py", "preference/recipe.py", "preference/answers.py", "preference/pairing.py"]
+)
 def test_the_recipes_use_only_public_names(path):
     public = [getattr(module, name) for module in (turnloom, toolkit) for name in module.__all__]
     for node in ast.walk(ast.parse((ROOT / "processing" / path).read_text("utf-8"))):
@@ -112,6 +114,12 @@ def test_a_long_input_loses_its_oldest_turns_and_a_long_response_its_end():
     assert cut.endswith("speaker 2 to speaker 1:</s>")
     assert len(turnloom.prepare(rows, recipe)[1]["input_ids"]) == 32
     assert decoded(rows, recipe, "labels") == ["<s>x x x", "<s>a</s>"]
+
+
+def test_with_no_addressees_the_response_addresses_its_parents_speaker():
+    rows = rows_of(FORK).remove_columns("addressees")
+    assert decoded(rows, Seq2Seq())[0].endswith("c speaker 1 to speaker 2:</s>")
+    assert decoded(rows.remove_columns("reply_to"), Seq2Seq())[0].endswith("c speaker 1:</s>")
 
 
 def test_a_system_message_opens_the_input():

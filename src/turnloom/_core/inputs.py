@@ -168,6 +168,11 @@ def numbered_by(batch: pa.Table, *names: str) -> Array:
 
 
 def per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
+    """Read the column `name` of a `batch`, which has a number for each turn. A missing column gives -1 for each.
+
+    Example:
+        speakers = per_turn(batch, "speakers", sizes=turns.lengths)
+    """
     if name not in batch.column_names:
         return Ragged.filled(-1, sizes)
     column = read_numbers(batch, name, 1)
@@ -176,6 +181,7 @@ def per_turn(batch: pa.Table, name: str, sizes: Array) -> Ragged:
 
 
 def parents_of(batch: pa.Table, sizes: Array) -> Ragged:
+    """Read `reply_to`, and refuse a link to a turn that is not an earlier one. See `per_turn`."""
     parents = per_turn(batch, "reply_to", sizes)
     refuse(batch, parents.rows[parents.values >= parents.places], "reply_to points at a later or missing turn")
     return parents
