@@ -53,14 +53,13 @@ class Seq2Seq(TokenizingRecipe):
         template, cues = Template(self.tokens, self.max_length), self.tokens.encode(found.cues)
         lines = self.tokens.encode(pc.replace_substring_regex(found.lines, r"(?s)(.)$", "\\1\n"))
         systems = self.tokens.encode(_system_lines(batch)).take(found.rows)
-        opening = Ragged.join(systems, lines.take(found.grounding.values).merge(found.grounding.offsets))
+        opening = Ragged.join(systems, _tokens(found.grounding, lines))
         room = template.room - cues.lengths
         is_cut = opening.lengths + found.turns.sums(lines.lengths[found.turns.values]) > room
 
-        # What opens the input may take the room of all turns but the last, and up to half from that one.
-        last = found.turns.tail(1)
-        opening = opening.head(np.maximum(room - last.sums(lines.lengths[last.values]), room // 2))
-        turns = _latest(found.turns, lines, room - opening.lengths)
+        # What opens the input may take the room of all turns but the answered one, and up to half from that.
+        opening = opening.head(np.maximum(room - _tokens(found.answered, lines).lengths, room // 2))
+        turns = _fitted(found, lines, room - opening.lengths)
         ids = template.wrap(Ragged.join(opening, turns, cues))
         out = {"input_ids": ids, truncated("too many tokens"): is_cut, **found.columns}
         if self.predict:
@@ -95,12 +94,18 @@ class Seq2Seq(TokenizingRecipe):
         return Measures({"input": (used("attention_mask", 0), self.max_length), **labels})
 
 
-def _latest(turns: Ragged, lines: Ragged, room: Any) -> Ragged:
-    """The tokens of as many whole turns as fit. A last turn that is too long by itself keeps its start."""
-    totals = np.cumsum(lines.lengths[turns.values])
-    from_here = totals[turns.offsets[1:][turns.rows] - 1] - totals + lines.lengths[turns.values]
-    kept = turns.tail(np.maximum(turns.sums(from_here <= room[turns.rows]), 1))
-    return lines.take(kept.values).merge(kept.offsets).head(room)
+def _tokens(chosen: Ragged, lines: Ragged) -> Ragged:
+    return lines.take(chosen.values).merge(chosen.offsets)
+
+
+def _fitted(found: Responses, lines: Ragged, room: Any) -> Ragged:
+    """The turn that is answered, and as many of the latest as fit whole. If that is too long, it keeps its start."""
+    turns, is_answered = found.turns, np.isin(found.turns.values, found.answered.values)
+    sizes = lines.lengths[turns.values] * ~is_answered
+    totals = np.cumsum(sizes)
+    from_here = totals[turns.offsets[1:][turns.rows] - 1] - totals + sizes
+    left = room - _tokens(found.answered, lines).lengths
+    return _tokens(turns.only(is_answered | (from_here <= left[turns.rows])), lines).head(room)
 
 
 def _system_lines(batch: pa.Table) -> list[str]:

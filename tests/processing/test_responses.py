@@ -116,6 +116,11 @@ def test_a_long_input_loses_its_oldest_turns_and_a_long_response_its_end():
     assert decoded(rows, recipe, "labels") == ["<s>x x x", "<s>a</s>"]
 
 
+def test_the_turn_that_is_answered_outlasts_later_ones():
+    rows = rows_of(talk(["post", "other " * 30, "last", "reply"], [1, 2, 3, 4], [-1, 0, 0, 0]))
+    assert decoded(rows, Seq2Seq(max_length=32)) == ["speaker 1: post speaker 3: last speaker 4 to speaker 1:</s>"]
+
+
 def test_with_no_addressees_the_response_addresses_its_parents_speaker():
     rows = rows_of(FORK).remove_columns("addressees")
     assert decoded(rows, Seq2Seq())[0].endswith("c speaker 1 to speaker 2:</s>")
