@@ -55,10 +55,8 @@ class Seq2Seq(TokenizingRecipe):
         systems = self.tokens.encode(_system_lines(batch)).take(found.rows)
         opening = Ragged.join(systems, _tokens(found.grounding, lines))
         room = template.room - cues.lengths
-        is_cut = opening.lengths + found.turns.sums(lines.lengths[found.turns.values]) > room
-
-        # What opens the input may take the room of all turns but the answered one, and up to half from that.
-        opening = opening.head(np.maximum(room - _tokens(found.answered, lines).lengths, room // 2))
+        left = room - found.turns.sums(lines.lengths[found.turns.values])
+        is_cut, opening = opening.lengths > left, _cut(opening, np.maximum(left, room // 2))
         turns = _fitted(found, lines, room - opening.lengths)
         ids = template.wrap(Ragged.join(opening, turns, cues))
         out = {"input_ids": ids, truncated("too many tokens"): is_cut, **found.columns}
@@ -98,6 +96,11 @@ def _tokens(chosen: Ragged, lines: Ragged) -> Ragged:
     return lines.take(chosen.values).merge(chosen.offsets)
 
 
+def _cut(tokens: Ragged, room: Any) -> Ragged:
+    """The last token stays, since it ends the line."""
+    return Ragged.join(tokens.head(np.minimum(room, tokens.lengths) - 1), tokens.tail(1))
+
+
 def _fitted(found: Responses, lines: Ragged, room: Any) -> Ragged:
     """The turn that is answered, and as many of the latest as fit whole. If that is too long, it keeps its start."""
     turns, is_answered = found.turns, np.isin(found.turns.values, found.answered.values)
@@ -105,7 +108,7 @@ def _fitted(found: Responses, lines: Ragged, room: Any) -> Ragged:
     totals = np.cumsum(sizes)
     from_here = totals[turns.offsets[1:][turns.rows] - 1] - totals + sizes
     left = room - _tokens(found.answered, lines).lengths
-    return _tokens(turns.only(is_answered | (from_here <= left[turns.rows])), lines).head(room)
+    return _cut(_tokens(turns.only(is_answered | (from_here <= left[turns.rows])), lines), room)
 
 
 def _system_lines(batch: pa.Table) -> list[str]:

@@ -64,6 +64,15 @@ def tiny_encoder(kind, folder, tokenizer):
     return str(folder)
 
 
+def tiny_decoder(kind, **options):
+    kinds = {"qwen3_5_text": ["linear_attention", "full_attention"], "lfm2": ["conv", "full_attention"]}
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"num_key_value_heads": 2, "vocab_size": 300, "bos_token_id": 0, "eos_token_id": 1}
+    sizes |= {"layer_types": kinds[kind]} if kind in kinds else {}
+    sizes |= {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 8} if "moe" in kind else {}
+    return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(kind, **sizes | options))
+
+
 def over_uneven_shards(folder, toy, streaming):
     """The numbers of each batch's rows. A rank with a step more than the other would hang."""
     talks, seen = turnloom.load_dataset("ubuntu-irc", data_dir=folder, streaming=streaming), []

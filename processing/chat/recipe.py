@@ -1,6 +1,8 @@
 """The chat recipe's settings, columns and steps."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +35,7 @@ from turnloom.processing.chat.styles import text_columns, text_rows, unfitted
 from turnloom.processing.chat.talks import Talk
 from turnloom.processing.chat.template import Templates
 from turnloom.processing.chat.tokens import ChatTokens
+from turnloom.processing.chat.trees import trees_of
 from turnloom.processing.chat.with_roles import OPTIONS, role_columns
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 from turnloom.processing.toolkit.tokenizing.recipe import TokenizingRecipe, tokenizer_option
@@ -67,7 +70,10 @@ class Chat(TokenizingRecipe):
     style: Literal["tokens", "messages", "prompt-completion"] = option(
         "tokens", "Token ids, or one of two forms of messages for other trainers."
     )
-    packing: bool = option(False, "Fill each row of --max-length with whole conversations, and give position_ids.")
+    packing: Literal[False, True, "tree"] = option(
+        False,
+        "Fill each row of --max-length with whole conversations. With tree, a prefix that they share stands once.",
+    )
     context: Literal["all", "path"] = option("all", "Keep all turns of a row, or only the response's ancestors.")
     chat_template: str | Path | None = option(None, "A Jinja file, in the place of the tokenizer's chat template.")
     template_option: tuple[str, ...] = repeated_option("NAME=VALUE for the template, such as enable_thinking=false.")
@@ -171,21 +177,26 @@ class Chat(TokenizingRecipe):
         [[talk]] = talks_of(row, datasets.Features(), self._reading, np.zeros(1, bool))
         return ids_before_reply(talk, self._fitted([talk]))
 
+    def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterable[pa.Table]:
+        return trees_of(encoded, self.max_length, counts) if self.packs_trees else [encoded]
+
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         if self.style != "tokens":
             return {column.name: batch[column.name] for column in self.columns()}
         ids = Ragged.from_arrow(batch["input_ids"])
         if not self.packing:
             return {"input_ids": ids, "attention_mask": Ragged.filled(1, ids.lengths), "labels": batch["labels"]}
-        places, labels = ids.places, Ragged.from_arrow(batch["labels"]).values
+        places = Ragged.from_arrow(batch["position_ids"]).values if self.packs_trees else ids.places
+        labels = Ragged.from_arrow(batch["labels"]).values
         return {
             "input_ids": ids,
             # A first token would be predicted from the end of the conversation before it.
             "labels": Ragged(np.where(places == 0, IGNORED, labels), ids.offsets),
             "position_ids": Ragged(places, ids.offsets),
-            "seq_lengths": Ragged(ids.lengths, np.arange(len(ids) + 1)),
+            # TRL's collator would take a tree for one conversation. It fails on a negative length.
+            "seq_lengths": Ragged(-ids.lengths if self.packs_trees else ids.lengths, np.arange(len(ids) + 1)),
             MASK_GUARD.name: np.zeros((len(ids), *fixed_dimensions(MASK_GUARD)), np.int8),
-            counted("conversations packed"): len(ids),
+            counted("trees packed" if self.packs_trees else "conversations packed"): len(ids),
         }
 
     def describe(self, row: Row, encoded: Row | None = None) -> Description:
@@ -196,7 +207,11 @@ class Chat(TokenizingRecipe):
         ids = row["input_ids"][: int(used_lengths(np.array([row[self._marks]]))[0])]
         styles: list[Style] = ["plain" if label == IGNORED else "target" for label in row["labels"]]
         label = self.tokens.decode([label for label in row["labels"] if label != IGNORED])
-        return Description({"text": styled(self.tokens, ids, styles), "label": label})
+        depths = row.get("position_ids", ())
+        notes = [
+            f"a branch after {own} tokens" * (0 < own <= before) for before, own in itertools.pairwise([0, *depths])
+        ]
+        return Description({"text": styled(self.tokens, ids, styles, notes), "label": label})
 
     def describe_batch(self, batch: Batch) -> Measures:
         if self.style != "tokens":
@@ -276,6 +291,10 @@ class Chat(TokenizingRecipe):
     @property
     def pack_length(self) -> int | None:
         return self.max_length if self.packing else None
+
+    @property
+    def packs_trees(self) -> bool:
+        return self.packing == "tree"
 
     def resources(self) -> dict[str, Resource]:
         if self.tokenizer is None and self.style == "tokens":

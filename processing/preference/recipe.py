@@ -82,17 +82,17 @@ class Preference(Recipe):
         is_pair, scores = np.array([bool(own.rejected) for own in answers], bool), _scores(batch)
         has_score = ~np.isnan(scores)
         scores = np.where(has_score, scores, self._labels(batch))
-        is_linked = np.isin(read_objects(batch, "link_kind"), ["given", None]) | ("messages" in batch.column_names)
+        is_linked = np.array([own in ("given", None) for own in read_objects(batch, "link_kind")])
         conditions = [
             [not own or (pair and not other) for own, other, pair in zip(chosen, rejected, is_pair, strict=True)],
             [own == other for own, other in zip(chosen, rejected, strict=True)],
             ~is_pair & np.isnan(scores),
-            ~is_pair & ~is_linked,
+            ~is_pair & ~is_linked & ("messages" not in batch.column_names),
         ]
         faults = np.select(conditions, _FAULTS[2:], "")
         faults = np.array([own.fault or fault for own, fault in zip(answers, faults, strict=True)])
         # Scores compare within a thread. Answers with labels may stand anywhere in a file.
-        threads = np.where(has_score, read_objects(batch, "thread"), None).tolist()
+        threads = [own if flag else None for own, flag in zip(read_objects(batch, "thread"), has_score, strict=True)]
         return {
             **{column.name: write_objects(values[column.name], column) for column in self.columns()},
             "rivals": _hashes([repr(own) for own in zip([own.rivals for own in answers], threads, tools, strict=True)]),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import turnloom
 from chat_templates import source_of, tokenizer_for
 from support import CHAT_TOKENIZER, numbered_talks, read_output, sample
-from trainers import arguments
+from trainers import arguments, tiny_decoder
 from turnloom._engine.packing import pack
 
 SETTINGS = {"tokenizer": CHAT_TOKENIZER, "max_length": 256, "train_on": "all"}
@@ -104,15 +104,6 @@ def test_stored_rows_fail_under_a_stock_trainer(pads, batch_size, tmp_path):
         transformers.Trainer(model, settings, collator, rows).train()
 
 
-def tiny(kind):
-    kinds = {"qwen3_5_text": ["linear_attention", "full_attention"], "lfm2": ["conv", "full_attention"]}
-    sizes = SIZES | {"num_hidden_layers": 2, "num_key_value_heads": 2}
-    sizes |= {"layer_types": kinds[kind]} if kind in kinds else {}
-    sizes |= {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 8} if "moe" in kind else {}
-    config = transformers.AutoConfig.for_model(kind, vocab_size=300, bos_token_id=0, eos_token_id=1, **sizes)
-    return transformers.AutoModelForCausalLM.from_config(config)
-
-
 @pytest.mark.parametrize(
     ("kind", "leaks"),
     [("qwen3_5_text", True), ("lfm2", True), ("bloom", True), ("llama", False), ("gpt2", False), ("qwen3_moe", False)],
@@ -121,7 +112,7 @@ def test_a_model_is_asked_whether_it_keeps_conversations_apart(kind, leaks, tmp_
     torch.manual_seed(0)
     recipe = turnloom.Chat(tokenizer=tokenizer_for(source_of("qwen3")), packing=True, max_length=256)
     batches = turnloom.stream(numbered_talks(range(4)), recipe, batch_size=1)
-    trainer = turnloom.Trainer(tiny(kind), arguments(tmp_path, max_steps=1), train_dataset=batches)
+    trainer = turnloom.Trainer(tiny_decoder(kind), arguments(tmp_path, max_steps=1), train_dataset=batches)
     for run in (lambda: trainer.evaluate(batches), trainer.train):
         with pytest.raises(turnloom.SettingsError, match="see each other") if leaks else contextlib.nullcontext():
             run()
@@ -131,7 +122,7 @@ def test_a_model_is_asked_whether_it_keeps_conversations_apart(kind, leaks, tmp_
 @pytest.mark.parametrize(("method", "words"), [("get_cp_size", "Context parallelism"), ("get_sp_size", "DeepSpeed")])
 def test_parallelism_along_a_row_is_refused(method, words, tmp_path, monkeypatch):
     batches = turnloom.stream(numbered_talks(range(4)), turnloom.Chat(packing=True, **SETTINGS), batch_size=1)
-    trainer = turnloom.Trainer(tiny("llama"), arguments(tmp_path), train_dataset=batches)
+    trainer = turnloom.Trainer(tiny_decoder("llama"), arguments(tmp_path), train_dataset=batches)
     monkeypatch.setattr(transformers.Trainer, method, lambda self: 2)
     monkeypatch.setattr(transformers.TrainingArguments, "world_size", 2)
     with pytest.raises(turnloom.SettingsError, match=words):

@@ -17,7 +17,7 @@ from turnloom._core.inputs import batches
 from turnloom._core.ragged import Array
 from turnloom._engine.chunks import on_disk
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.encoding import encode_batch, encode_split, vocabulary_flag, without_counts
+from turnloom._engine.encoding import encode_batch, encode_split, in_one_table, vocabulary_flag
 from turnloom._engine.splits import SourceSplit
 
 _RULED_ROWS = 100_000
@@ -88,7 +88,7 @@ class TensorCheck:
     def _search(self, batch: pa.Table, start: int) -> None:
         counts = Counts()
         encoded = encode_batch(batch, start + np.arange(len(batch)), self._split.recipe)
-        if len(encoded := without_counts(encoded, counts)):
+        if len(encoded := in_one_table(encoded, self._split.recipe, counts)):
             counts.update(_without_targets(self._encoded.made(encoded, np.zeros(len(encoded), np.int64), None)))
         if len(batch) == 1:
             for name in filter(counts.get, self._wanted()):

@@ -20,6 +20,14 @@ def other_options(chosen: type[Corpus]) -> list[Option]:
     return [spec._replace(default=None) for name, spec in every.items() if name not in own]
 
 
+class _SwitchWithWords(click.Option):
+    """Such as --packing, --packing tree and --no-packing."""
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        super().add_to_parser(parser, ctx)
+        parser.add_option(self, [f"--no-{self.opts[0][2:]}"], self.name, action="store_const", const=False)
+
+
 def flag_of(spec: Option, is_hidden: bool = False) -> click.Option:
     """With no default of its own, so that only what the user typed is passed on."""
     name, is_required = flag(spec.name), spec.default is dataclasses.MISSING
@@ -33,6 +41,9 @@ def flag_of(spec: Option, is_hidden: bool = False) -> click.Option:
         "hidden": is_hidden,
         **({"required": True} if is_required else {"default": None}),
     }
+    if spec.kind is bool and (words := "|".join(own for own in spec.choices if isinstance(own, str))):
+        shared |= {"is_flag": False, "flag_value": True, "type": click.UNPROCESSED, "metavar": f"[{words}]"}
+        return _SwitchWithWords([flag(spec.name), spec.name], **shared)
     if spec.kind is bool:
         return click.Option([name, spec.name], **shared)
     if spec.is_repeated:

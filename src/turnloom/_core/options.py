@@ -108,7 +108,7 @@ def _items(spec: Option, value: Any) -> list[Any]:
 def _checked_item(spec: Option, value: Any) -> Any:
     if spec.choices and value not in spec.choices:
         raise _refusal(spec, value, "one of " + ", ".join(map(str, spec.choices)))
-    if spec.kind is bool and not isinstance(value, bool):
+    if spec.kind is bool and not isinstance(value, (bool, *map(type, spec.choices))):
         raise _refusal(spec, value, "True or False")
     if spec.kind in (int, float):
         if not isinstance(value, numbers.Integral if spec.kind is int else numbers.Real):

@@ -4,22 +4,29 @@ Given no mask, `transformers` finds them in `position_ids` only while its cache 
 padding collator makes up, it does not look. In both cases it lets them see each other, and says nothing.
 """
 
-import numpy as np
+from typing import TYPE_CHECKING
 
 from turnloom._core.columns import Column
-from turnloom._core.ragged import Array
+
+if TYPE_CHECKING:
+    import torch
 
 # Stored rows hold this in the mask's place, since a real one has the square of their length. No model or padding
 # collator can use it, so those fail. TRL's collator, which reads `seq_lengths`, passes it over.
 MASK_GUARD = Column("attention_mask", "int8", (1, 2, 3))
 
 
-def block_mask(position_ids: Array) -> Array:
-    """What a model adds to its attention scores, by row, head, query and key.
+def ancestor_mask(position_ids: "torch.Tensor", dtype: "torch.dtype | None" = None) -> "torch.Tensor":
+    """What a model adds to its attention scores, by row, head, query and key. `eager` would misread a boolean one.
 
-    With positions [0, 1, 0, 1], token 3 sees tokens 2 and 3. Each token of padding sees itself.
+    A token is seen up to the next one that is no deeper than itself. With positions [0, 1, 0, 1], token 3 sees tokens
+    2 and 3. With the tree [0, 1, 2, 1], it sees 0 and 3. Each token of padding sees itself.
     """
-    keys = np.arange(position_ids.shape[1], dtype=np.int32)
-    firsts = keys - position_ids.astype(np.int32)
-    sees = (firsts[:, None, :, None] <= keys) & (keys <= keys[:, None])
-    return np.where(sees, np.float32(0), np.finfo(np.float32).min)
+    import torch
+
+    dtype, width = dtype or torch.float32, position_ids.shape[1]
+    places = torch.arange(width, device=position_ids.device)
+    closes = (position_ids[:, None, :] <= position_ids[:, :, None]) & (places > places[:, None])
+    is_closed, first = closes.max(dim=2)
+    sees = (places <= places[:, None]) & (places[:, None] < first.where(is_closed, width)[:, None, :])
+    return torch.full_like(sees, torch.finfo(dtype).min, dtype=dtype).masked_fill_(sees, 0)[:, None]

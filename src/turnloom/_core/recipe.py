@@ -3,7 +3,7 @@
 import dataclasses
 import importlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any, ClassVar, Protocol, Self, TypeAlias
@@ -174,7 +174,7 @@ class Recipe:
         """
         raise NotImplementedError
 
-    def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterator[pa.Table]:
+    def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterable[pa.Table]:
         """Make rows of several encoded ones, such as pairs. They take the place of those, in any number of tables.
 
         Build them with `encoded.take`, so that `source_row` and the kept columns come along.
@@ -183,7 +183,7 @@ class Recipe:
             encoded: As for `make_pool`.
             counts: Add what is left out, under the names of the toolkit's `skipped` and `counted`.
         """
-        yield encoded
+        return [encoded]
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         """Lay out, mask and sample: one row out for each row in, as lists or arrays by column name.
@@ -260,6 +260,11 @@ class Recipe:
     def pack_length(self) -> int | None:
         """Join rows end to end, up to this length in the first column. All must be ragged, with `row_lengths`."""
         return None
+
+    @property
+    def packs_trees(self) -> bool:
+        """Whether a packed row's `position_ids` are depths in a tree, so that a model needs the mask of ancestors."""
+        return False
 
     def resources(self) -> dict[str, Resource]:
         """Load what the settings name, such as a tokenizer. Each is hashed by content, and saved with an output."""

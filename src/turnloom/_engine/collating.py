@@ -7,7 +7,7 @@ import numpy as np
 
 from turnloom._core.columns import conform, model_dtype, tensor_columns
 from turnloom._core.options import check_count
-from turnloom._core.packed import MASK_GUARD, block_mask
+from turnloom._core.packed import MASK_GUARD, ancestor_mask
 from turnloom._core.recipe import Recipe, Row
 from turnloom._engine.padding import Padding, lengths_of
 from turnloom._engine.settings import load_resources
@@ -46,7 +46,7 @@ class Collator:
         )
         tensors = {own.name: torch.from_numpy(arrays[own.name].astype(model_dtype(own))) for own in padded}
         if self._is_packed:
-            tensors[MASK_GUARD.name] = torch.from_numpy(block_mask(arrays["position_ids"]))
+            tensors[MASK_GUARD.name] = ancestor_mask(tensors["position_ids"])
         left_out = {own.name for own in self._columns if not own.is_tensor}
         return {
             name: tensors[name] if name in tensors else _stacked(values[name])

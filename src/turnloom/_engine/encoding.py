@@ -111,7 +111,8 @@ def without_counts(encoded: pa.Table, counts: Counts) -> pa.Table:
 def in_one_table(encoded: pa.Table, recipe: Recipe, counts: Counts) -> pa.Table:
     """The final token rows of a batch or a chunk, from those of `encode_batch`."""
     rows = without_counts(encoded, counts).combine_chunks()
-    return pa.concat_tables([rows[:0], *recipe.combine(rows, counts)]).combine_chunks() if len(rows) else rows
+    tables = list(recipe.combine(rows, counts)) if len(rows) else []
+    return pa.concat_tables(tables or [rows[:0]]).combine_chunks()
 
 
 def warn_of(counts: Counts, split: SourceSplit) -> None:
@@ -156,18 +157,21 @@ def _write_cache(split: SourceSplit, path: Path, num_proc: int | None, executor:
         spool, counts = Spool(scratch), Counts()
         for table in _sent(split, executor, thread_count(num_proc)) if executor else _mapped(split, scratch, num_proc):
             spool.append(without_counts(table, counts))
-        if type(split.recipe).combine is not Recipe.combine:
-            spool = _combined(spool.joined(), split.recipe, counts, scratch / "combined")
+        spool = _combined(spool, split.recipe, counts, scratch / "combined")
         with replacing(path) as partial:
             _write_table(spool.joined().replace_schema_metadata({COUNTS_KEY: json.dumps(counts)}), partial)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _combined(encoded: pa.Table, recipe: Recipe, counts: Counts, scratch: Path) -> Spool:
+def _combined(given: Spool, recipe: Recipe, counts: Counts, scratch: Path) -> Spool:
+    encoded = given.joined()
+    tables = iter(recipe.combine(encoded, counts) if len(encoded) else [encoded])
+    if (first := next(tables, encoded[:0])) is encoded:
+        return given
     scratch.mkdir()
     spool = Spool(scratch)
-    for table in itertools.chain([encoded[:0]], recipe.combine(encoded, counts) if len(encoded) else ()):
+    for table in itertools.chain([first], tables):
         spool.append(table)
     return spool
 

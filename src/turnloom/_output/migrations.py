@@ -222,7 +222,7 @@ def _has_other_chat_rows(rows: pa.Table, recipe: Chat) -> bool:
         return True
     # What changes only a row's length moves the rows after it to other packs.
     has_quotes = "reply_to" in rows.column_names and "messages" not in rows.column_names
-    return recipe.packing and bool(counts[OLDEST_DROPPED] or counts[UNANSWERED] or has_quotes)
+    return bool(recipe.packing) and bool(counts[OLDEST_DROPPED] or counts[UNANSWERED] or has_quotes)
 
 
 def _has_fractions(rows: pa.Table) -> bool:

@@ -33,4 +33,5 @@ def row_structure(recipe: Recipe, stored: Sequence[Column]) -> dict[str, Any]:
     names = {column.name for column in stored}
     masks = {column.name: column.mask for column in recipe.columns() if {column.name, column.mask} <= names}
     unit = recipe.unit_output or recipe.unit_column
-    return {"masks": masks, "unit": unit if unit in names else None, "packed": recipe.pack_length is not None}
+    packing = {"packed": recipe.pack_length is not None, **({"trees": True} if recipe.packs_trees else {})}
+    return {"masks": masks, "unit": unit if unit in names else None, **packing}

@@ -50,6 +50,7 @@ class Feed:
     assembles = True
     has_units = False
     is_packed = False
+    has_trees = False
 
     def __init__(self, seed: int, shuffle: bool) -> None:
         self.seed, self.shuffle = seed, shuffle
@@ -109,6 +110,7 @@ class _Assembling(Feed):
         own = [column for column in output_columns(self.recipe) if column != MASK_GUARD]
         self.columns = [*own, *([SOURCE_INDEX] if self._mixing else [])]
         self.has_units, self.is_packed = self.recipe.unit_column is not None, self.recipe.pack_length is not None
+        self.has_trees = self.recipe.packs_trees
         self._open: tuple[tuple[int, Place], OrderedRows] | None = None
 
     def __getstate__(self) -> dict[str, Any]:

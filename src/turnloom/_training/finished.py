@@ -51,7 +51,7 @@ class FinishedFeed(Feed):
         self.columns = [replace(own, mask=entry["masks"].get(own.name)) for own in stored if own != MASK_GUARD]
         self.rows: int = entry["written"]
         self._unit = entry["unit"] if keeps_units else None
-        self.has_units, self.is_packed = self._unit is not None, entry["packed"]
+        self.has_units, self.is_packed, self.has_trees = self._unit is not None, entry["packed"], "trees" in entry
         self._plan: _Plan | None = None
         self._held: tuple[list[_Stretch], Batch] | None = None
         self._cursor: _Cursor | None = None

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from turnloom._training.stream import Stream
+from turnloom._training.tree_attention import check_branches
 from turnloom.errors import SettingsError
 
 _TOKENS = 8  # in each conversation of the probe
@@ -19,26 +20,39 @@ def check_set_up(config: Any, stream: Stream, is_training: bool, context_ranks: 
     if getattr(config, "use_cache", False):
         raise SettingsError("With use_cache, packed conversations would see each other. Set it to False.")
     may_join = is_training and stream.world_size > 1 and not stream.drop_last
-    if "flash" in str(getattr(config, "_attn_implementation", "")) and (stream.batch_size > 1 or may_join):
+    if (
+        not stream.has_trees
+        and "flash" in str(getattr(config, "_attn_implementation", ""))
+        and (stream.batch_size > 1 or may_join)
+    ):
         raise SettingsError(
             "Flash attention keeps packed conversations apart only in batches of one row. Use batch_size=1 with "
             'a longer max_length, and on several ranks drop_last=True. Or use attn_implementation="sdpa".'
         )
 
 
-def check_model(model: torch.nn.Module, batch: Mapping[str, torch.Tensor], is_mixed_precision: bool) -> None:
-    """Give it two rows that differ only in their first conversation, and compare what it makes of the second."""
-    sample, was_training = batch["input_ids"], model.training
-    second = torch.arange(_TOKENS, device=sample.device) + _TOKENS
+def check_model(
+    model: torch.nn.Module, batch: Mapping[str, torch.Tensor], is_mixed_precision: bool, has_trees: bool
+) -> None:
+    # A mixture of experts rounds differently when other tokens share an expert.
+    is_coarse = is_mixed_precision or any(weights.element_size() < 4 for weights in model.parameters())
+    was_training, tolerance = model.training, 2**-5 if is_coarse else 2**-16
     model.eval()
     try:
         with torch.no_grad():
-            one, other = (_outputs(model, batch, torch.cat([second + shift, second])) for shift in (-_TOKENS, _TOKENS))
+            if has_trees:
+                check_branches(model, batch["input_ids"].device, tolerance)
+            else:
+                _check_conversations(model, batch, tolerance)
     finally:
         model.train(was_training)
-    # A mixture of experts rounds differently when other tokens share an expert.
-    is_coarse = is_mixed_precision or any(weights.element_size() < 4 for weights in model.parameters())
-    if (one - other).abs().max() > (2**-5 if is_coarse else 2**-16) * one.abs().max():
+
+
+def _check_conversations(model: torch.nn.Module, batch: Mapping[str, torch.Tensor], tolerance: float) -> None:
+    """Give it two rows that differ only in their first conversation, and compare what it makes of the second."""
+    second = torch.arange(_TOKENS, device=batch["input_ids"].device) + _TOKENS
+    one, other = (_outputs(model, batch, torch.cat([second + shift, second])) for shift in (-_TOKENS, _TOKENS))
+    if (one - other).abs().max() > tolerance * one.abs().max():
         raise SettingsError(
             "This model lets the conversations of a packed row see each other, as recurrent, convolutional and "
             f"linear-attention layers do, and models that ignore position_ids. {_UNPACKED}"

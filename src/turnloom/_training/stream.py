@@ -10,7 +10,7 @@ from typing import Any
 
 from turnloom._core.columns import are_text, batch_columns, model_dtype
 from turnloom._core.options import check_count
-from turnloom._core.packed import MASK_GUARD, block_mask
+from turnloom._core.packed import MASK_GUARD, ancestor_mask
 from turnloom._core.recipe import Recipe
 from turnloom._engine.padding import Padding
 from turnloom._training.batches import Batches, Made
@@ -106,6 +106,11 @@ class Stream:
         return self._feed.is_packed
 
     @property
+    def has_trees(self) -> bool:
+        """Whether the conversations of a row share their prefixes, so that `position_ids` are depths in a tree."""
+        return self._feed.has_trees
+
+    @property
     def has_restarted(self) -> bool:
         """Whether the last state that was loaded starts its epoch again, since its place could not be trusted."""
         return self._has_restarted
@@ -130,11 +135,9 @@ class Stream:
         return self._ranks.slicing().count(self._feed.rows)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        import torch
-
         for batch, _, _ in self.steps():
             if self._feed.is_packed:
-                batch[MASK_GUARD.name] = torch.from_numpy(block_mask(batch["position_ids"].numpy()))
+                batch[MASK_GUARD.name] = ancestor_mask(batch["position_ids"])
             yield batch
 
     def state_dict(self) -> dict[str, Any]:

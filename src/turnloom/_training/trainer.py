@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from turnloom._training.model_fit import (
 from turnloom._training.packing_check import check_model, check_set_up
 from turnloom._training.stream import Stream
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
+from turnloom._training.tree_attention import attending_to_ancestors
 from turnloom.errors import SettingsError, StateError
 from turnloom.models._base import MpcBertModel
 
@@ -66,7 +68,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
     compute_metrics: Any
     _resumed_steps: int | None = None
     _repeated_steps = 0  # of a resumed epoch that starts again
-    _awaits_probe = _awaits_batch = False
+    _awaits_probe = _awaits_batch = _has_trees = False
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         given = dict(zip(_ARGUMENTS, arguments, strict=False)) | options
@@ -132,13 +134,15 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
 
     def training_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         """Take a step, once the model is known to suit packed rows."""
-        self._probe(model, inputs)
-        return super().training_step(model, inputs, *arguments, **options)
+        with self._attention(model):
+            self._probe(model, inputs)
+            return super().training_step(model, inputs, *arguments, **options)
 
     def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         """The same for a step of an evaluation."""
-        self._probe(model, inputs)
-        return super().prediction_step(model, inputs, *arguments, **options)
+        with self._attention(model):
+            self._probe(model, inputs)
+            return super().prediction_step(model, inputs, *arguments, **options)
 
     def evaluate(self, eval_dataset: Any = None, *arguments: Any, **options: Any) -> Any:
         """Evaluate, as `transformers.Trainer` does."""
@@ -217,7 +221,7 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         self._check_ranks(stream)
         if stream.is_packed:
             check_set_up(getattr(self.model, "config", None), stream, stream is self.train_dataset, self.get_cp_size())
-            self._awaits_probe = True
+            self._awaits_probe, self._has_trees = True, self._has_trees or stream.has_trees
         self._adopt_rows(names, stream.recipe)
         if stream.is_text:
             raise SettingsError("These rows are text, which a trainer tokenizes itself. Give it turnloom.prepare's.")
@@ -261,13 +265,16 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
                 "and world_size out, or where a model spans several ranks, give those of the data-parallel group."
             )
 
+    def _attention(self, wrapped: Any) -> AbstractContextManager[None]:
+        return attending_to_ancestors(self.model, wrapped) if self._has_trees else nullcontext()
+
     def _probe(self, model: Any, inputs: Any) -> None:
         """At the first step, since only then is a sharded model ready to run, and on all ranks at once."""
         if self._awaits_batch:
             check_batch(self.model, inputs)
             self._awaits_batch = False
         if self._awaits_probe:
-            check_model(model, self._prepare_inputs(inputs), self.accelerator.mixed_precision != "no")
+            check_model(model, self._prepare_inputs(inputs), self.accelerator.mixed_precision != "no", self._has_trees)
             self._awaits_probe = False
 
 
