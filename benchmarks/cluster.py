@@ -17,6 +17,7 @@ from measuring import workload
 
 _JOBS = [
     ("mpc-bert", "ubuntu-irc", 50_000, "parquet"),
+    ("mpc-bert", "chats", 1_000_000, "parquet"),
     ("ioi", "response", 300_000, "tfrecord"),
     ("focus-gpt2", "focus", 5000, "torch"),
 ]
@@ -42,13 +43,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, required=True, help="workloads.py, which writes the inputs")
     parser.add_argument("--inputs", type=Path, required=True, help="a folder in which to keep the inputs")
+    parser.add_argument("--only", nargs="*", default=[job[1] for job in _JOBS], help="kinds of input")
     args = parser.parse_args()
     print("| job | client's seconds | workers' seconds | client's share | same bytes | with a worker killed |")
     print("|---" * 6 + "|")
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    for recipe, kind, size, format in _JOBS:
+    for recipe, kind, size, format in (job for job in _JOBS if job[1] in args.only):
         folder = workload(args.workloads, args.inputs, kind, size)
-        job = [recipe, "--data", next(folder.glob("train*")), "--format", format]
+        job = [recipe, "--data", next(folder.glob("reddit*" if kind == "chats" else "train*")), "--format", format]
         job += ["--vectors", folder / "vectors.txt"] if kind == "response" else []
         _, local = build(job, args.inputs)
         with LocalCluster(n_workers=2, threads_per_worker=1, **addresses) as cluster, Client(cluster) as client:
@@ -60,7 +62,8 @@ def main() -> None:
             _, killed = build(job, args.inputs, workers[0].pid)
         share = own / (own + theirs)
         print(
-            f"| {recipe} | {own:.1f} | {theirs:.1f} | {share:.0%} | {whole == local} | {killed == local} |", flush=True
+            f"| {recipe} on {kind} | {own:.1f} | {theirs:.1f} | {share:.0%} | {whole == local} | {killed == local} |",
+            flush=True,
         )
 
 

@@ -8,9 +8,10 @@ from multiprocessing import get_context
 
 import fsspec
 import pytest
+from distributed import Client, LocalCluster, get_task_stream
 
 import turnloom
-from support import assert_same_arrays, files_of, lay_out_examples, objects, run_examples, sample
+from support import assert_same_arrays, files_of, lay_out_examples, objects, run_examples, sample, write_json_lines
 from turnloom._output import shards
 
 
@@ -52,8 +53,6 @@ def test_any_executor_writes_to_s3(s3, tmp_path):
 
 @pytest.fixture(scope="module")
 def dask():
-    from distributed import Client, LocalCluster
-
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **addresses) as cluster,
@@ -67,6 +66,24 @@ def test_the_manuals_examples(s3, dask, cli, toy, tmp_path, monkeypatch):
     lay_out_examples(tmp_path, toy)
     run_examples("docs/clusters.md", cli, [("tcp://scheduler:8786", dask.scheduler.address)])
     assert files_of(tmp_path / "rows") == files_of(tmp_path / "more-rows")
+
+
+def test_a_dask_cluster_cuts_the_chats_of_a_users_class(dask, tmp_path):
+    class Forum(turnloom.builders.RedditBuilder):
+        corpus = "forum"
+
+    comments = [
+        {"id": f"c{at}", "link_id": f"t3_p{at // 4}", "parent_id": f"t1_c{at - 1}" if at % 4 else f"t3_p{at // 4}"}
+        | {"author": f"u{at % 3}", "body": f"comment {at}", "created_utc": 1700000000 + at}
+        for at in range(40)
+    ]
+    path = write_json_lines(tmp_path / "comments.jsonl", comments)
+    with get_task_stream(dask) as done:
+        found = turnloom.load_dataset(
+            Forum, data_files=path, cache_dir=tmp_path, executor=dask.get_executor(pure=False)
+        )
+    assert any(str(task["key"]).startswith("_task") for task in done.data)
+    assert found["train"].to_list() == turnloom.load_dataset(Forum, data_files=path)["train"].to_list() != []
 
 
 def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(dask, cli, tmp_path):

@@ -8,7 +8,7 @@ from turnloom._catalog.names import corpus_named
 from turnloom._catalog.step_builder import StepBuilder
 from turnloom._catalog.table_steps import CutStep, FilterStep, across_splits
 from turnloom._core.options import check_count
-from turnloom._core.threads import Workers, thread_count
+from turnloom._core.threads import Workers
 from turnloom._io.finding import split_order
 from turnloom._io.storage import PathLike, StorageOptions
 from turnloom.builders import Corpus
@@ -58,7 +58,7 @@ def load_dataset(
     """
     options |= {"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir}
     options |= {"storage_options": storage_options, "token": token, "streaming": streaming}
-    workers, (corpus, variant) = _workers(num_proc, executor), _corpus(path, name)
+    workers, (corpus, variant) = Workers.of(num_proc, executor), _corpus(path, name)
     return _loaded(builder_of(corpus, workers, config_name=variant, **options), split, streaming, workers)
 
 
@@ -91,7 +91,7 @@ def load_messages(
     """
     options |= {"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir}
     options |= {"storage_options": storage_options, "token": token, "streaming": streaming}
-    workers, (corpus, variant) = _workers(num_proc, executor), _corpus(path, name)
+    workers, (corpus, variant) = Workers.of(num_proc, executor), _corpus(path, name)
     if not issubclass(corpus, ChatCorpus):
         raise SettingsError(f"The records of {corpus.corpus} are no single messages. Use turnloom.load_dataset.")
     return _loaded(corpus(config_name=variant, **options), split, streaming, workers)
@@ -118,11 +118,6 @@ def builder_of(corpus: type[Corpus], workers: Workers, **arguments: Any) -> Tabl
     builder = corpus(**arguments)
     rows, step = _loaded(builder, None, streaming, workers), FilterStep(filters, corpus._is_private)
     return across_splits(StepBuilder(rows, step, None, builder._provenance.is_repeatable), filters.dedupe)
-
-
-def _workers(num_proc: int | None, executor: Executor | None) -> Workers:
-    check_count("num_proc", num_proc)
-    return Workers(thread_count(num_proc), executor, None if executor else num_proc)
 
 
 def _corpus(path: str | type[Corpus], name: str | None) -> tuple[type[Corpus], str | None]:

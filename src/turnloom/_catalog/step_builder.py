@@ -1,5 +1,6 @@
 """A step over datasets as a `datasets` builder, so that its rows are cached, streamed and counted like a corpus's."""
 
+import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -10,9 +11,11 @@ import pyarrow as pa
 
 from turnloom._cache.provenance import InputFile, Provenance
 from turnloom._cache.reports import Reports
+from turnloom._catalog.tasks import in_tasks
 from turnloom._core.counts import Counts
 from turnloom._core.hashing import code_digest, digest, rows_digest
 from turnloom._core.inputs import Rows, batches, features_in
+from turnloom._core.threads import Workers
 from turnloom._engine.sharding import Shards, what_shards_give
 from turnloom._io.storage import PathLike, writing_cache
 from turnloom.builders._base.builder import NumberedGroups, TableBuilder
@@ -26,7 +29,7 @@ class Step:
 
     verb: str  # for the log
     options: Mapping[str, Any] = {}  # as `load_dataset` takes them
-    has_memory = False  # so that a split's shards must be read one after the other
+    has_memory = False  # so that a split's tables must be run one after the other. Otherwise each is a task.
 
     def features(self, given: datasets.Features) -> datasets.Features:
         return given
@@ -73,8 +76,9 @@ class StepBuilder(TableBuilder):
             provenance = replace(provenance, is_repeatable=is_repeatable)
             super().__init__(corpus, None if variant == "default" else variant, groups, {}, provenance, key)
 
-    def rows(self) -> Any:
+    def rows(self, workers: Workers | None = None) -> Any:
         """A dict of splits."""
+        self._workers = workers or self._workers
         if self.is_stream:
             return self.as_streaming_dataset()
         self.download_and_prepare()
@@ -111,12 +115,26 @@ class StepBuilder(TableBuilder):
         for number, shard in groups:
             given = self._step.read(rows.shard(shards, shard) if shards > 1 else rows)
             with reports.recording(split, number) as tally:
-                for table in filter(len, self._step.run(given, split, memory, tally.counts)):
+                if self._step.has_memory or self.is_stream:
+                    made = _conformed(self._step.run(given, split, memory, tally.counts), schema)
+                else:
+                    made = in_tasks(
+                        functools.partial(_run_alone, self._step, split, schema), given, tally.counts, self._workers
+                    )
+                for table in made:
                     tally.rows += len(table)
-                    yield table.select(schema.names).cast(schema)
+                    yield table
             if reports.folder is None:
                 self._log_counts(split, tally.counts)
         self._step.finish(split, split == next(iter(self._sources)), memory)
+
+
+def _conformed(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
+    return (table.select(schema.names).cast(schema) for table in tables if len(table))
+
+
+def _run_alone(step: Step, split: str, schema: pa.Schema, table: pa.Table, counts: Counts) -> Iterator[pa.Table]:
+    return _conformed(step.run([table], split, {}, counts), schema)
 
 
 def _content_digest(rows: datasets.Dataset) -> str:

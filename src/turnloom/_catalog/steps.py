@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import datasets
@@ -10,6 +11,7 @@ from turnloom._cache.provenance import Provenance
 from turnloom._catalog.step_builder import StepBuilder
 from turnloom._catalog.table_steps import CleanStep, CutStep, FilterStep, LinkStep, ResponseStep, across_splits
 from turnloom._core.inputs import Rows
+from turnloom._core.threads import Workers
 from turnloom._engine.inspecting import check_kind
 from turnloom._engine.splits import Data, named_splits
 from turnloom._io.storage import PathLike
@@ -17,13 +19,22 @@ from turnloom.errors import SettingsError
 from turnloom.processing.messages.options import CutOptions, StepOptions
 
 
-def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None = None, **options: Any) -> Any:
+def cut(
+    messages: Data,
+    *,
+    limit: int | None = None,
+    cache_dir: PathLike | None = None,
+    num_proc: int | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Any:
     """Link and clean messages, and cut them into conversations. The result is cached, unless it is a stream.
 
     Args:
         messages: From `load_messages`, or any dataset that has `speaker` and `text`, or a dict of them.
         limit: Give only this many conversations of each split, or with `assistant` this many responses.
         cache_dir: By default, where the messages are cached.
+        num_proc, executor: Threads, by default one a core, or a cluster. They share out the chats.
         **options: Those of `load_dataset` for a chat, such as `max_turns`, `assistant` and `redact`.
 
     Returns:
@@ -39,11 +50,18 @@ def cut(messages: Data, *, limit: int | None = None, cache_dir: PathLike | None 
     step = CutStep.of(sources, CutOptions(**options), limit)
     builder = StepBuilder(sources, step, cache_dir, all(map(_is_as_read, sources.values())))
     builder = across_splits(builder, step.settings.dedupe)
-    return _result(builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions))
+    return _result(
+        builder, isinstance(messages, Mapping) or bool(step.settings.split_fractions), Workers.of(num_proc, executor)
+    )
 
 
 def link(
-    messages: Data, *, max_pause_minutes: float = CutOptions.max_pause_minutes, cache_dir: PathLike | None = None
+    messages: Data,
+    *,
+    max_pause_minutes: float = CutOptions.max_pause_minutes,
+    cache_dir: PathLike | None = None,
+    num_proc: int | None = None,
+    executor: Executor | None = None,
 ) -> Any:
     """Find who answers whom, as `cut` does by itself. This fills `parent`, and adds `link_kind` and `link_score`.
 
@@ -51,28 +69,33 @@ def link(
 
     Args:
         messages: From `load_messages`, or any dataset that has `speaker` and `text`, or a dict of them.
-        max_pause_minutes: As for `cut`.
+        max_pause_minutes, num_proc, executor: As for `cut`.
         cache_dir: By default, where the messages are cached.
 
     Example:
         sure = turnloom.link(messages).filter(lambda message: (message["link_score"] or 0) >= 0.7)
     """
     step = LinkStep(CutOptions(max_pause_minutes=max_pause_minutes).pause_seconds)
-    return _result(StepBuilder(_splits_of(messages), step, cache_dir, False), isinstance(messages, Mapping))
+    builder = StepBuilder(_splits_of(messages), step, cache_dir, False)
+    return _result(builder, isinstance(messages, Mapping), Workers.of(num_proc, executor))
 
 
-def clean(data: Data, *, cache_dir: PathLike | None = None) -> Any:
+def clean(
+    data: Data, *, cache_dir: PathLike | None = None, num_proc: int | None = None, executor: Executor | None = None
+) -> Any:
     """Take people's names out of the texts, as `cut` does by itself.
 
     Args:
         data: Messages lose the names of their chat's people, and gain `mentions`. Any other rows lose only what is
             marked as a mention, such as `@kim`. A dataset, or a dict of them.
         cache_dir: By default, where the data is cached.
+        num_proc, executor: As for `cut`.
 
     Example:
         turnloom.clean(messages)["text"]
     """
-    return _result(StepBuilder(_splits_of(data), CleanStep(), cache_dir, False), isinstance(data, Mapping))
+    builder = StepBuilder(_splits_of(data), CleanStep(), cache_dir, False)
+    return _result(builder, isinstance(data, Mapping), Workers.of(num_proc, executor))
 
 
 def redact(
@@ -143,6 +166,6 @@ def _is_as_read(rows: Rows) -> bool:
     return is_whole and not provenance.upstream and provenance.options.get("limit") is None
 
 
-def _result(builder: StepBuilder, is_dict: bool) -> Any:
-    splits = builder.rows()
+def _result(builder: StepBuilder, is_dict: bool, workers: Workers | None = None) -> Any:
+    splits = builder.rows(workers)
     return splits if is_dict else next(iter(splits.values()))

@@ -85,7 +85,7 @@ class CutStep(Step):
         return remarks_on(counts)
 
     def finish(self, split: str, is_first: bool, memory: dict[str, Any]) -> None:
-        if is_first and not memory["cutter"].is_full:  # a test file may lack someone
+        if is_first and self.has_memory and not memory["cutter"].is_full:  # a test file may lack someone
             memory["cutter"].assistants.check_found()
 
 

@@ -39,7 +39,7 @@ def running_params() -> list[click.Option]:
     return [
         click.Option(["--num-proc"], type=count, help="Processes that encode, and threads that parse and write."),
         click.Option(["--overwrite"], is_flag=True, help="Replace a finished output, once the new one is whole."),
-        click.Option(["--scheduler"], metavar="ADDRESS", help="Parse, tokenize and write on this Dask cluster."),
+        click.Option(["--scheduler"], metavar="ADDRESS", help="Parse, cut, tokenize and write on this Dask cluster."),
     ]
 
 

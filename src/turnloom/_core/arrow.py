@@ -96,6 +96,18 @@ def whole_runs(tables: Iterable[pa.Table], column: str) -> Iterator[pa.Table]:
         yield _concatenated(held)
 
 
+def as_buffer(table: pa.Table) -> pa.Buffer:
+    """For another process. A pickled slice would bring all that it was cut from."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def from_buffer(buffer: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(buffer).read_all()
+
+
 def _concatenated(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="permissive")
 

@@ -8,6 +8,8 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple, TypeVar
 
+from turnloom._core.options import check_count
+
 S = TypeVar("S")
 T = TypeVar("T")
 
@@ -15,11 +17,16 @@ _AHEAD_ON_A_CLUSTER = 32  # an executor does not say how many workers it has
 
 
 class Workers(NamedTuple):
-    """`threads` or an `executor` share out the parts of a file, and `processes` a split's files."""
+    """`threads` or an `executor` share out a file's parts and a step's tables, and `processes` a split's files."""
 
     threads: int = 1
     executor: Executor | None = None
     processes: int | None = None
+
+    @classmethod
+    def of(cls, num_proc: int | None, executor: Executor | None) -> "Workers":
+        check_count("num_proc", num_proc)
+        return cls(thread_count(num_proc), executor, None if executor else num_proc)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Workers, ()  # a worker has none of its own

@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from turnloom._cache.damage import keep_if
 from turnloom._cache.leases import hold
-from turnloom._core.arrow import with_columns
+from turnloom._core.arrow import as_buffer, from_buffer, with_columns
 from turnloom._core.counts import Counts, Kind, kind_of
 from turnloom._core.inputs import batches
 from turnloom._core.options import DefaultName
@@ -185,21 +185,15 @@ def _write_table(table: pa.Table, path: Path) -> None:
 def _sent(split: SourceSplit, executor: Executor, ahead: int) -> Iterator[pa.Table]:
     """Each task has the rows themselves, so the workers need no file."""
     size = split.recipe.window_rows * _CHUNKS_A_TASK
-    tasks = ((number * size, _packed(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size)))
+    tasks = (
+        (number * size, as_buffer(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size))
+    )
     recipe = cloudpickle.dumps(split.recipe)  # with its class, if that is of a script which no worker can import
     return map_ahead(functools.partial(_encode_task, recipe), tasks, ahead, executor)
 
 
-def _packed(table: pa.Table) -> pa.Buffer:
-    """A pickled slice would bring all that it was cut from."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
-
-
 def _encode_task(recipe: bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
-    start, rows = task[0], pa.ipc.open_stream(task[1]).read_all()
+    start, rows = task[0], from_buffer(task[1])
     return _encode_chunks(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
 
 
