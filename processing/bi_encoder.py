@@ -100,7 +100,8 @@ class BiEncoder(Recipe):
         )
         if self.hard_negatives:
             said = Ragged.from_arrow(batch["said"]).pad(self.max_utr_num + 1)[rows]
-            drawn, is_easy = negatives.draw(*wanted, hash_words(batch["anchor"]).take(rows), said, self.hard_negatives)
+            contexts = hash_words(_without_speaker(batch["anchor"], None)).take(rows)
+            drawn, is_easy = negatives.draw(*wanted, contexts, said, self.hard_negatives)
             out[changed("hard negative drawn at random for want of a match")] = is_easy
         else:
             drawn = negatives.draw(*wanted)
@@ -118,5 +119,5 @@ class BiEncoder(Recipe):
         return not self.predict
 
 
-def _without_speaker(lines: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(lines, r"^speaker -?\d+: ", "", max_replacements=1)
+def _without_speaker(lines: pa.Array, most: int | None = 1) -> pa.Array:
+    return pc.replace_substring_regex(lines, r"(?m)^speaker -?\d+: ", "", max_replacements=most)

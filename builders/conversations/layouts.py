@@ -48,25 +48,9 @@ def conversation_of(record: Any) -> Conversation:
     if any(fields.get(key) for key in ("images", "image", "audios", "audio", "videos", "video")):
         raise RecordError(MEDIA, "the record has an image or audio, and only text is read")
     is_story = fields.names >= {"narrative", "speakers"}
-    system, rejected, answers = fields.take(*_SYSTEM), list[Item](), list[list[Item]]()
-    ranked, scores = take_ranked(fields)
-    if ranked:
-        items, answers = _turns(fields) or _prompt(fields), list(map(_reply, ranked))
-        items = items[:-1] if items[-1]["content"] in ranked else items  # a copy of the best answer
-    elif (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
-        items, answer, rejected = _preference(fields, chosen)
-        answers = [answer]
-    elif (found := _turns(fields)) is not None:
-        items, answers = found, _answers(fields, found)
-        system = system or fields.take("instructions", where=_is_text)
-    elif _has_a_prompt(fields):
-        system = system or (fields.take("instructions") if fields.get("input") else None)
-        items = _prompt(fields)
-        answers = _answers(fields, items)
-        if len(answers) == 1 and (history := parsed(fields.take("history"))):  # whose answers are examples too
-            items, answers = [*_history(history), *items, *answers[0]], []
-    else:
-        items = _only_list(fields, record)
+    system, (ranked, scores) = fields.take(*_SYSTEM), take_ranked(fields)
+    items, answers, rejected, instructions = _turns_and_answers(fields, record, ranked, has_system=bool(system))
+    system = system or instructions
     if not items:
         raise RecordError("no turns", "the conversation has no turns")
     if system and model_role(items[0]["role"]) != "system":
@@ -85,6 +69,29 @@ def conversation_of(record: Any) -> Conversation:
             raise RecordError("unread answer", f"{problem}; to pass over that key, add --columns {key}=")
     label = 1 if label is None else label
     return Conversation(items, answers, rejected, tools, options, label, list(fields.left), is_story, scores)
+
+
+def _turns_and_answers(
+    fields: Fields, record: Any, ranked: list[Any], has_system: bool
+) -> tuple[list[Item], list[list[Item]], list[Item], Any]:
+    """Also any rejected answer, and the instructions that stand for a system message."""
+    if ranked:
+        items = _turns(fields) or _prompt(fields)
+        is_copied = items[-1]["content"] in ranked  # the turns may end in the best answer
+        return items[: len(items) - is_copied], list(map(_reply, ranked)), [], None
+    if (chosen := fields.take(*names.CHOSEN, where=lambda value: not isinstance(value, bool))) is not None:
+        items, answer, rejected = _preference(fields, chosen)
+        return items, [answer], rejected, None
+    if (found := _turns(fields)) is not None:
+        return found, _answers(fields, found), [], None if has_system else fields.take("instructions", where=_is_text)
+    if not _has_a_prompt(fields):
+        return _only_list(fields, record), [], [], None
+    instructions = fields.take("instructions") if fields.get("input") and not has_system else None
+    items = _prompt(fields)
+    answers = _answers(fields, items)
+    if len(answers) == 1 and (history := parsed(fields.take("history"))):  # whose answers are examples too
+        items, answers = [*_history(history), *items, *answers[0]], []
+    return items, answers, [], instructions
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,13 +7,14 @@ import transformers
 
 import turnloom
 from support import CHAT_TOKENIZER, numbered_talks, rows_of, sample, talk
-from trainers import arguments, tiny_encoder
+from trainers import arguments, tiny_decoder, tiny_encoder
 from turnloom.models import (
     MpcBertForAddressee,
     MpcBertForPreTraining,
     MpcBertForResponseSelection,
     MpcBertForSpeaker,
 )
+from turnloom.models._graph import token_edges
 
 OBJECTIVES = ["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
 TASKS = [
@@ -94,7 +95,7 @@ def test_each_loss_falls_on_one_batch(encoders):
 
 @pytest.mark.parametrize("objectives", [*([name] for name in OBJECTIVES), ["nsp", "pcd"]])
 def test_a_subset_of_the_objectives(objectives, encoders):
-    model, batch = MpcBertForPreTraining.from_encoder(encoders["bert"]), None
+    model = MpcBertForPreTraining.from_encoder(encoders["bert"])
     for original in (False, True):
         batch = batch_of(turnloom.MpcBert(tokenizer=encoders["bert"], objectives=objectives, original=original))
         found = model(**batch)
@@ -127,8 +128,6 @@ def test_a_graph_scales_attention_by_its_edges(encoder, tmp_path):
 
 
 def test_the_edges_between_tokens_are_those_of_their_turns(toy):
-    from turnloom.models._graph import token_edges
-
     batch = batch_of(turnloom.Speaker(tokenizer=toy, graph=True), TALKS.take(1))
     edges = token_edges(batch["reply_mask_utr2word_flatten"], batch["utr_lens"], batch["input_sents"].shape[1])
     starts = batch["cls_positions"][0]
@@ -209,6 +208,12 @@ def test_an_encoder_with_weights_missing_is_refused(toy, tmp_path):
     config = json.loads((tmp_path / tiny_encoder("bert", tmp_path, toy) / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
     with pytest.raises(turnloom.SettingsError, match="lacks 16 weights"):
+        MpcBertForSpeaker.from_encoder(tmp_path)
+
+
+def test_a_decoder_is_refused(tmp_path):
+    tiny_decoder("gpt2").save_pretrained(tmp_path)
+    with pytest.raises(turnloom.SettingsError, match="is or has a decoder"):
         MpcBertForSpeaker.from_encoder(tmp_path)
 
 

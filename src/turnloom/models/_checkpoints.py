@@ -15,8 +15,8 @@ from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
 def encoder_of(name: str, options: dict[str, Any]) -> tuple[Any, list[Tensor]]:
     """The encoder without its pooler, and the pooler's weights if the checkpoint has them."""
     encoder, missing = _loaded(transformers.AutoModel, name, options)
-    if encoder.config.is_encoder_decoder or getattr(encoder.config, "is_decoder", False) or encoder.can_generate():
-        raise SettingsError(f"{name} is no plain encoder. Use one such as BERT, RoBERTa or ModernBERT.")
+    if encoder.config.is_encoder_decoder or any(getattr(own, "is_causal", False) for own in encoder.modules()):
+        raise SettingsError(f"{name} is or has a decoder. Use one such as BERT, RoBERTa or ModernBERT.")
     if lacking := sorted(key for key in missing if not key.startswith("pooler.")):
         raise SettingsError(f"{name} lacks {len(lacking)} weights of its encoder, such as {lacking[0]}. Use another.")
     pooler = [] if missing or getattr(encoder, "pooler", None) is None else list(encoder.pooler.parameters())
