@@ -10,6 +10,7 @@ from turnloom._core.ragged import Array, Ragged
 from turnloom.processing.conversations.wording import Wording
 
 _BANDS, _BAND_SIZE = 16, 4  # two rows with a quarter of their words changed share a band nine times in ten
+_LATEST = 4
 _FEWEST_WORDS = 8
 _SMALL_EDIT = 3  # words
 _WORD_CODES = 1 << 16
@@ -28,7 +29,7 @@ class _Rows(NamedTuple):
 class NearCopies:
     """Remembers 2 bytes for each word, 8 for each turn and about 150 for each row.
 
-    A row is compared with the latest earlier one in each of its bands, so time does not grow with a band's size.
+    A row is compared with the few latest earlier ones in each of its bands, so time does not grow with a band's size.
     """
 
     def __init__(self) -> None:
@@ -56,12 +57,14 @@ class NearCopies:
 
     def _verified(self, own: _Rows, rows: Array, keys: Array) -> Array:
         order = np.argsort(keys)  # searches in order stay in the processor's cache
-        rows, keys, earlier = rows[order], keys[order], np.full(len(keys), -1)
+        rows, keys, earlier = rows[order], keys[order, None], np.full((len(keys), _LATEST), -1)
         for run in filter(len, self._runs):
-            before = run[run.searchsorted(keys) - 1]
+            before = run.take(run.searchsorted(keys) - np.arange(1, _LATEST + 1), mode="wrap")
             is_in_band = (before < keys) & (before >> _ROW_BITS == keys >> _ROW_BITS)
-            earlier = np.where(is_in_band, before.astype(np.uint32), earlier)
-        rows, earlier = np.divmod(np.unique((rows << 32 | earlier)[earlier >= 0]), 1 << 32)
+            hit = np.flatnonzero(is_in_band[:, 0])
+            more = np.where(is_in_band[hit], before[hit].astype(np.uint32).astype(np.int64), -1)
+            earlier[hit] = np.sort(np.hstack([earlier[hit], more]))[:, -_LATEST:]
+        rows, earlier = np.divmod(np.unique((rows[:, None] << 32 | earlier)[earlier >= 0]), 1 << 32)
         is_alike, found = own.settings[rows] == self._held.settings[earlier], np.zeros(len(own.settings), bool)
         _verify(*own[:3], *self._held[:3], rows[is_alike], earlier[is_alike], np.zeros(_WORD_CODES, np.int64), found)
         return found
