@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 import turnloom
 from support import TOY_VOCABULARY, numbered_talks, rows_of, sample, talk
 from turnloom import CrossEncoder, MpcBert
-from turnloom.processing.cross_encoder import hard
+from turnloom.processing.toolkit import hard_negatives
 
 
 def arrays(rows, recipe):
@@ -149,8 +149,10 @@ def test_an_eou_that_someone_typed_stays():
 
 
 def test_a_threads_responses_are_looked_up_once_however_many_rows_it_has(toy, monkeypatch):
-    sizes, places = [], hard._places
-    monkeypatch.setattr(hard, "_places", lambda ordered, values: sizes.append(len(values)) or places(ordered, values))
+    sizes, places = [], hard_negatives._places
+    monkeypatch.setattr(
+        hard_negatives, "_places", lambda ordered, values: sizes.append(len(values)) or places(ordered, values)
+    )
     talks = numbered_talks(range(300)).add_column("thread", [min(at, 5) for at in range(300)])
     assert len(turnloom.prepare(talks, CrossEncoder(tokenizer=toy, hard_negatives=1))) == 600
     assert sum(sizes) < 300 * 20
