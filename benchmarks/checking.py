@@ -1,4 +1,4 @@
-"""How the time and memory of `turnloom.check` grow with the rows. docs/checking.md has the method."""
+"""How the time and memory of `turnloom.check` grow with the rows. docs/benchmarks.md has the method."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""How right the inferred links are, with the true ones hidden. docs/links.md has the method.
+"""How right the inferred links are, with the true ones hidden. docs/benchmarks.md has the method.
 
 python benchmarks/links.py --irc FOLDER_OR_GLOB ... --groups CORPUS=FILE ...
 """

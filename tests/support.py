@@ -5,14 +5,13 @@ import functools
 import http.server
 import itertools
 import json
+import os
 import re
 import shlex
-import shutil
 import string
 import subprocess
 import sys
 import threading
-import zipfile
 from pathlib import Path
 
 import datasets
@@ -151,11 +150,13 @@ def serving_folder(folder, requests=None):
     return serving(functools.partial(Files, directory=folder))
 
 
-def run_examples(page, cli, replacements=()):
-    """Runs a page's Python blocks and its `turnloom` commands, in order and in one namespace."""
+def run_examples(page, cli, replacements=(), between=("", None)):
+    """Runs a page's Python blocks and `turnloom` commands in order, in a current folder that has only the samples."""
     text, namespace = (ROOT / page).read_text(encoding="utf-8"), {"__name__": "__main__"}
+    text = text[text.index(between[0]) : between[1] and text.index(between[1])]
     for old, new in replacements:
         text = text.replace(old, new)
+    assert cli("samples").status == 0
     for language, code in re.findall(r"^```(python|sh|yaml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if file := re.match(r"# (\w+\.(?:py|yaml))\n", code):  # a job, or a part of a module that later blocks import
             with open(file[1], "a", encoding="utf-8") as module:
@@ -163,31 +164,9 @@ def run_examples(page, cli, replacements=()):
             sys.modules.pop(Path(file[1]).stem, None)  # an earlier command may have imported its first parts
         elif language == "python":
             exec(compile(code, page, "exec"), namespace)
-        for command in re.findall(r"(?:^|bin/)turnloom (.*)", code if language == "sh" else "", re.MULTILINE):
-            done = cli(*shlex.split(command, comments=True))
-            assert done.status == 0, done.err
-
-
-def lay_out_examples(folder, vocabulary):
-    """Puts the samples under the names that the manual uses."""
-    shutil.copytree(sample_folder("ubuntu-irc"), folder, dirs_exist_ok=True)
-    shutil.copy(vocabulary, folder)
-    shutil.copytree(sample_folder("irc-disentanglement"), folder / "pottery")
-    shutil.copy(folder / "pottery/pottery.raw.txt", folder / "pottery.log")
-    for corpus, name, validation, test in [
-        ("ubuntu-v1", "ubuntu", "valid.txt", "test.txt"),
-        ("glue/mrpc", "MRPC", "dev.tsv", "test.tsv"),
-    ]:
-        data = Path(shutil.copytree(sample_folder(corpus), folder / "data" / name))
-        shutil.copy(data / validation, data / test)
-    (folder / "chat.txt").write_text("13.03.24, 09:01 - Ola: Tea?\n13.03.24, 09:02 - Kim Park: Always, thank you.\n")
-    (folder / "alpaca.json").write_text(json.dumps([{"instruction": "Tea?", "output": "Always."}]))
-    (folder / "chat.csv").write_text("id,who,text,reply_to\n1,ann,Tea?,\n2,bob,Yes.,1\n")
-    with zipfile.ZipFile(folder / "export.zip", "w") as export:
-        threads = [(root, reply) for root in range(100, 6100, 100) for reply in range(3)]
-        messages = [
-            {"user": f"U{n}", "text": f"say {n}", "ts": f"{root + n}.0", "thread_ts": f"{root}.0"}
-            for root, n in threads
-        ]
-        export.writestr("general/2024-01-01.json", json.dumps(messages))
-    (folder / "data/ubuntu/ubuntu.200d.word2vec").write_text("1 2\nthe 0.1 0.2\n")
+        elif language == "sh":
+            if folder := re.match(r"cd (\S+)\n", code):
+                os.chdir(folder[1])
+            for command in re.findall(r"(?:^|bin/)turnloom (.*)", code, re.MULTILINE):
+                done = cli(*shlex.split(command, comments=True))
+                assert done.status == 0, done.err

@@ -5,35 +5,47 @@ import re
 
 import pytest
 
-from support import ROOT, lay_out_examples, run_examples
+from support import ROOT, run_examples
 from turnloom._core.tables import CUT, LOG_ORDER, MESSAGES
 from turnloom.builders import _CORPORA
 from turnloom.processing import _RECIPES
 
 PAGES = sorted(str(page.relative_to(ROOT)) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-NEED_SERVERS = ["docs/hub.md", "docs/clusters.md"]  # run in tests/output
+NEED_SERVERS = ["docs/remote.md"]  # run in tests/output
 WITH_EXAMPLES = [page for page in PAGES if re.search("^```(python|sh)", (ROOT / page).read_text("utf-8"), re.MULTILINE)]
 
 
 @pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page not in NEED_SERVERS])
-def test_the_examples_run(page, cli, toy, tmp_path, monkeypatch):
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    lay_out_examples(tmp_path, toy)
     run_examples(page, cli)
+
+
+def test_the_samples_replace_nothing_of_the_users(cli, tmp_path):
+    assert cli("samples", tmp_path).status == cli("samples", tmp_path).status == 0
+    (tmp_path / "whatsapp/chat.txt").write_text("mine")
+    assert "Name another folder" in cli("samples", tmp_path).err
+    assert (tmp_path / "whatsapp/chat.txt").read_text() == "mine"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in [*PAGES, "CONTRIBUTING.md", "CHANGELOG.md"]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text("utf-8")):
-            assert ((ROOT / page).parent / target).exists(), f"{page} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text("utf-8")):
+            target = (ROOT / page).parent / name if name else ROOT / page
+            assert target.exists(), f"{page} links to {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page} links to {name}#{anchor}"
     assert [page for page in PAGES[1:] if page not in (ROOT / "README.md").read_text("utf-8")] == []
 
 
 def test_the_table_of_corpora_by_recipes_is_true():
-    lines = [
-        line.split("|")[1:-1] for line in (ROOT / "docs/corpora.md").read_text("utf-8").split("\n\n")[2].splitlines()
-    ]
+    table = re.search(r"^\| corpus \|.*?\n\n", (ROOT / "docs/files.md").read_text("utf-8"), re.DOTALL | re.MULTILINE)[0]
+    lines = [line.split("|")[1:-1] for line in table.strip().splitlines()]
     recipes = [re.findall("`(.+?)`", cell) for cell in lines[0][1:]]
     listed = {
         (re.search("`(.+?)`", corpus)[1], recipe): bool(cell.strip())

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 import turnloom
-from support import files_of, lay_out_examples, sample
+from support import files_of, sample
+from turnloom._samples import sample_folder
 
 JOB = """
 sources:
@@ -25,7 +26,9 @@ output: {path: out, format: arrow, num_shards: 2}
 @pytest.fixture
 def folder(tmp_path, toy, monkeypatch):
     """The project's folder. The command is run from another."""
-    lay_out_examples(tmp_path / "project", toy)
+    for corpus in ("ubuntu-irc", "whatsapp", "messages", "originals"):
+        shutil.copytree(sample_folder(corpus), tmp_path / "project", dirs_exist_ok=True)
+    shutil.copy(toy, tmp_path / "project")
     (tmp_path / "project/job.yaml").write_text(JOB)
     monkeypatch.chdir(tmp_path)
     return tmp_path / "project"
@@ -71,7 +74,7 @@ def test_on_another_machine_the_printed_job_is_filled_in(folder, cli):
         "ioi --data data/ubuntu --split validation",
         "dam --data data/ubuntu --vectors data/ubuntu/ubuntu.200d.word2vec --format tfrecord --compression gzip",
         "glue --data data/MRPC --tokenizer vocab.txt",
-        "cross-encoder --corpus slack --data export.zip --split-fractions 0.7,0.3 --no-shuffle --negatives 2",
+        "cross-encoder --corpus messages --data help.csv --split-fractions 0.7,0.3 --no-shuffle --negatives 2",
     ],
 )
 def test_what_build_wrote_runs_again_from_any_folder(command, folder, cli, monkeypatch):

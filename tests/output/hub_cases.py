@@ -16,7 +16,7 @@ import yaml
 import turnloom
 from chat_templates import source_of, tokenizer_for
 from hub_mock import hub_handler, revision
-from support import lay_out_examples, rows_of, run_examples, sample, serving, talk
+from support import rows_of, run_examples, sample, serving, talk
 from turnloom._output import hub_repository
 
 REPOSITORIES, FAULTS = {}, {}
@@ -122,9 +122,8 @@ def test_push_then_stock_load_dataset(repo, toy, cli):
 
 
 def test_the_manuals_examples(repo, toy, cli):
-    lay_out_examples(Path.cwd(), toy)
-    turnloom.build(sample("ubuntu-irc"), turnloom.MpcBert(tokenizer=toy, dupe_factor=1), "out")
-    run_examples("docs/hub.md", cli)
+    offline = [("-o out", f"--tokenizer {toy} -o out")]  # the mock has no tokenizers
+    run_examples("docs/remote.md", cli, offline, between=("## The Hub", "## Object stores"))
     assert "second/manifest.json" in REPOSITORIES["me/ubuntu-irc"]["files"]
 
 

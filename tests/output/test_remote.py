@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import turnloom
-from support import assert_same_arrays, files_of, lay_out_examples, objects, run_examples, sample, write_json_lines
+from support import assert_same_arrays, files_of, objects, run_examples, sample, write_json_lines
 from turnloom._output import shards
 
 
@@ -61,10 +61,10 @@ def dask():
         yield client
 
 
-def test_the_manuals_examples(s3, dask, cli, toy, tmp_path, monkeypatch):
+def test_the_manuals_examples(s3, dask, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lay_out_examples(tmp_path, toy)
-    run_examples("docs/clusters.md", cli, [("tcp://scheduler:8786", dask.scheduler.address)])
+    scheduler = [("tcp://scheduler:8786", dask.scheduler.address)]
+    run_examples("docs/remote.md", cli, scheduler, between=("## Object stores", None))
     assert files_of(tmp_path / "rows") == files_of(tmp_path / "more-rows")
 
 

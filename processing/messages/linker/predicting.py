@@ -24,7 +24,7 @@ HELD_BACK_GUESSED, HELD_BACK_RIGHT = counted("held-back links predicted"), count
 # On IRC, 13 to 40% of the messages start with somebody's name, and in the messengers that were measured, 0 to 4%.
 _ADDRESSES_ON_IRC = 0.08
 # A messenger's scores are multiplied by this for the kinds of link that do not prove three quarters right there.
-# docs/links.md has the figures.
+# docs/benchmarks.md has the figures.
 _UNPROVEN = 0.5
 _PRECISE_ENOUGH, _ENOUGH_TO_JUDGE = 0.8, 20  # of the held-back links that are predicted
 

@@ -15,6 +15,7 @@ _COMMANDS = {
     "show": ("show:command", "Decode a few rows of a recipe, or of a finished output."),
     "check": ("check:command", "Look for leaks, repeats and private data, and give the score to beat."),
     "list": ("listing:command", "List the recipes and the corpora."),
+    "samples": ("samples:command", "Copy out the samples that the manual uses."),
     "verify": ("outputs:verify", "Check an output against its manifest."),
     "push": ("outputs:push_output", "Upload a finished output to the Hub."),
     "cache": ("cache:command", "See what the cache holds, and prune it by age."),
@@ -72,7 +73,7 @@ def main(args: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except click.Abort:
-        click.echo("Interrupted. The same command goes on from the last finished shard.", err=True)
+        click.echo("Interrupted. If you run a build again, it goes on from its last finished shard.", err=True)
         return 130
     except (TurnloomError, OSError) as error:
         from turnloom._cli.terminal import say

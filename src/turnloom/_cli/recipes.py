@@ -97,7 +97,7 @@ class RecipeGroup(click.Group):
         def callback(data: tuple[str, ...], sample: bool, cache_dir: str | None, **values: Any) -> None:
             if mixture and (data or sample or cache_dir):
                 raise SettingsError(f"{corpus} loads its own sources. Leave out --data, --sample and --cache-dir.")
-            files = data_files_of([_sample(recipe, corpus, data)] if sample else data)
+            files = data_files_of([_sample(corpus, data)] if sample else data)
 
             def load(as_messages: bool = False, **more: Any) -> Any:
                 more = typed(options, values) | more | {"cache_dir": cache_dir}
@@ -217,11 +217,9 @@ def _input_params(recipe: type[Recipe]) -> list[click.Parameter]:
     ]
 
 
-def _sample(recipe: type[Recipe], corpus: str, data: Sequence[str]) -> str:
-    if data or corpus != recipe.default_corpus:
-        raise SettingsError(
-            f"--sample is a small {recipe.default_corpus} corpus. Leave out --data and --corpus, or --sample."
-        )
+def _sample(corpus: str, data: Sequence[str]) -> str:
+    if data:
+        raise SettingsError("--sample takes the place of your files. Leave out --data, or --sample.")
     if not sample_folder(corpus).is_dir():
         raise SettingsError(f"turnloom has no sample of {corpus}. Pass your files with --data.")
     return str(sample_folder(corpus))

@@ -238,7 +238,7 @@ def test_the_training_script_fits_weights_that_the_kernel_runs():
 
 
 def test_real_logs_with_their_links_hidden(shared, tmp_path):
-    """The figures of docs/links.md, less a margin."""
+    """The figures of docs/benchmarks.md, less a margin."""
     logs = shared / "data/irc_disentanglement/dev"
     messages = turnloom.load_messages("irc-disentanglement", data_files=logs, split="train")
     spoken = messages.filter(lambda kinds: [kind == "text" for kind in kinds], batched=True, input_columns="kind")
