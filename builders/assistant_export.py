@@ -27,7 +27,7 @@ class AssistantExportBuilder(FolderCorpus):
     """The conversations.json of a ChatGPT or Claude account, along the branch of each chat that was last shown."""
 
     corpus = "assistant-export"
-    suffixes = (".json", ".jsonl")
+    suffixes = (".json", ".jsonl", ".ndjson")
     download_hint = "Use Export data in the settings of ChatGPT or Claude."
     _is_private = True
 

@@ -101,7 +101,7 @@ class PersonaChatBuilder(Corpus):
 
 
 def _is_json(file: File) -> bool:
-    return file.path.suffix.lower() in (".json", ".jsonl")
+    return file.path.suffix.lower() in (".json", ".jsonl", ".ndjson")
 
 
 def _from_json(record: Any, source: str) -> _Dialogue:

@@ -10,8 +10,8 @@ from turnloom.builders._base.chat_corpus import ChatCorpus
 from turnloom.builders._base.chat_log import ChatLog, Message, kept_in, names_of
 from turnloom.builders._readers.chat_values import as_id, as_parents, as_said, as_speaker, optional_id, reactions_in
 from turnloom.builders._readers.config import ChatConfig
-from turnloom.builders._readers.json_records import Enclosing, Search, json_records
-from turnloom.builders._readers.reader import Reader
+from turnloom.builders._readers.json_records import Enclosing, Search
+from turnloom.builders._readers.reader import Reader, objects_of
 from turnloom.builders._readers.times import as_time
 from turnloom.builders._readers.values import field, plain_name
 from turnloom.errors import RecordError
@@ -84,7 +84,8 @@ class _Chat:
 
 
 def _records(reader: Reader) -> Iterator[tuple[int, Any]]:
-    for line, record, enclosing in json_records(reader.file, reader.encoding, Search(_CONTAINERS), _mended):
+    for line, record in objects_of(reader, Search(_CONTAINERS), _mended):
+        enclosing = reader.enclosing
         if isinstance(record, RecordError):
             yield line, record
         elif plain_name(enclosing.key or "") != "list":  # which is a chat that was exported without its messages

@@ -91,7 +91,9 @@ def _reading_sets(reader: Reader, companions: list[Reader]) -> dict[str, dict[st
     """By conversation and agent. The repository's own have numbers for texts, until its build.py has fetched them."""
     wiki = [own for own in companions if own.file.path.name == "wiki.json"]
     named = [own for own in companions if own.file.path.name == reader.file.path.name]
-    sets = sorted(named or [own for own in companions if own not in wiki], key=lambda own: "post" in own.file.name)
+    sets = sorted(
+        named or [own for own in companions if own not in wiki], key=lambda own: "post" in own.file.path.parent.name
+    )
     leads = {number: text for own in wiki for table in own.json(_leads) for number, text in table}
     found: dict[str, dict[str, _Sections]] = {}
     for own in sets[-1:] if named else sets:

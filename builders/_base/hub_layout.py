@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from turnloom._io.files import File
+from turnloom._io.finding import split_by_name
 from turnloom.errors import InputError, SettingsError
 
 _FRONT_MATTER = re.compile(r"\s*---\r?\n(.*?)\r?\n---", re.DOTALL)
@@ -27,7 +28,7 @@ def splits_by_card(files: list[File], corpus: str, name: str | None) -> dict[str
     if name not in configs:
         choice = f"--corpus {corpus}/{next(iter(configs))} (name={next(iter(configs))!r})"
         raise SettingsError(f"{card.name} has the configs {', '.join(configs)}. Choose one, as in {choice}.")
-    splits = {}
+    splits = _by_names(files, configs[name]) if configs[name].get("data_files") is None else {}
     for split, patterns in _patterns(configs[name], card).items():
         matched = [file for file in files if file is not card and any(_matches(file, own) for own in patterns)]
         if matched:  # only some splits may have been downloaded
@@ -49,12 +50,19 @@ def _configs(card: File) -> dict[str, dict[str, Any]]:
     return {str(config.get("config_name", "default")): config for config in configs}
 
 
+def _by_names(files: list[File], config: dict[str, Any]) -> dict[str, list[File]]:
+    """A config that names only its folder has its splits in the names below that."""
+    folder = config.get("data_dir")
+    splits: dict[str, list[File]] = {}
+    for file in files if folder else ():
+        if file.path.is_relative_to(str(folder)) and (split := split_by_name(file.path.relative_to(str(folder)))):
+            splits.setdefault(split, []).append(file)
+    return splits
+
+
 def _patterns(config: dict[str, Any], card: File) -> dict[str, list[str]]:
-    """Files that are given no split are for training. A folder with no files named has its splits in their names."""
-    given, folder = config.get("data_files"), str(config.get("data_dir") or "")
-    if given is None:
-        words = {"train": ["train"], "validation": ["valid", "dev"], "test": ["test"]}
-        return {split: [posixpath.join(folder, f"*{word}*") for word in own] for split, own in words.items() if folder}
+    """Files that are given no split are for training."""
+    given, folder = config.get("data_files") or [], str(config.get("data_dir") or "")
     patterns: dict[str, list[str]] = {}
     for entry in given if isinstance(given, list) else [given]:
         split, paths = (entry.get("split"), entry.get("path")) if isinstance(entry, dict) else ("train", entry)

@@ -13,7 +13,7 @@ from turnloom._cache.downloads import download
 from turnloom._cache.provenance import InputFile
 from turnloom._core.hashing import stream_digest
 from turnloom._io.files import File, reading
-from turnloom._io.finding import find, is_clutter
+from turnloom._io.finding import find, is_clutter, split_by_name
 from turnloom._io.loaded import LoadedRows
 from turnloom._io.storage import PathLike, StorageOptions, absolute, is_remote
 from turnloom.builders._base.checksums import SHA256
@@ -94,16 +94,28 @@ class Finder:
 
     def splits(self, requests: Sequence[Request]) -> dict[str, list[File]]:
         splits: dict[str, list[File]] = {}
+        found = {own: find(own.address, self.options, self.cache) for own in requests if own.loaded is None}
+        # `corpus/train corpus/test` are two splits, but `dev/a.json dev/b.json` may just be in a folder for work.
+        folders = {own: _folder_of(files[0]) for own, (files, _) in found.items() if own.split == BY_NAME}
+        if len({split_by_name(PurePosixPath(name)) for name in folders.values()}) < 2:
+            folders = {}
+        unnamed = []
         for request in requests:
-            for split, file in self._assign(request):
+            if request.loaded is not None:
+                splits.setdefault(request.split or "train", []).append(request.loaded)
+                continue
+            files, listed = found[request]
+            for split, file in self._assign(request, files, listed, folders.get(request, "")):
                 if file not in splits.setdefault(split, []):
                     splits[split].append(file)
+                if request.split == BY_NAME and not listed and not self.split_of(file.path):
+                    unnamed.append(file)
+        if len(splits) > 1:  # as from a shell's glob, which gives each file by itself
+            check_are_train(unnamed, has_train=False)
         return splits
 
-    def _assign(self, request: Request) -> list[tuple[str, File]]:
-        if request.loaded is not None:
-            return [(request.split or "train", request.loaded)]
-        files, listed = find(request.address, self.options, self.cache)
+    def _assign(self, request: Request, files: list[File], listed: bool, folder: str) -> list[tuple[str, File]]:
+        """`folder` goes before the files' paths, to name their split."""
         if carded := splits_by_card(files if listed else [], self.corpus, self.card_config):
             wanted = request.split if request.split in carded else None
             if request.split and not wanted and len(carded) > 1:
@@ -117,6 +129,7 @@ class Finder:
                 for file in self._files(request.address, own, False)[0]
             ]
         files, listed = self._files(request.address, files, listed)
+        files = [replace(file, path=folder / file.path) for file in files]
         named = [(self.split_of(file.path), file) for file in files]
         found = {split for split, _ in named if split}
         # A folder or archive of several splits is never poured into one. Unnamed files may be its training split.
@@ -168,6 +181,11 @@ class Finder:
     def _kept(self, listed: list[File], kept: list[File]) -> list[File]:
         self.passed_over.update({file.name for file in listed} - {file.name for file in kept})
         return kept
+
+
+def _folder_of(file: File) -> str:
+    """The name of the folder that its `path` starts in."""
+    return "".join(PurePosixPath(file.address).parts[: -len(file.path.parts)][-1:]).strip("/")
 
 
 def input_files(

@@ -207,14 +207,14 @@ def holds_objects(reader: Reader) -> bool:
     return reader._is_columnar or (not reader.file.is_workbook and is_json(reader.file, reader.encoding))
 
 
-def objects_of(reader: Reader, search: Search) -> Iterator[tuple[int, Any]]:
+def objects_of(reader: Reader, search: Search, mend: Callable[[str], str] | None = None) -> Iterator[tuple[int, Any]]:
     """The numbered records of JSON or of a columnar file, with the names that `columns` gives."""
     file, renamer = reader.file, reader._renamer
     if reader._is_columnar:
         found: Iterator[Any] = ((at, row, reader.enclosing) for at, row in enumerate(columnar_rows(file), 1))
     else:
         renamed = search._replace(is_record=lambda record: search.is_record(renamer.record(record)))
-        found = json_records(file, reader.encoding, renamed if renamer else search)
+        found = json_records(file, reader.encoding, renamed if renamer else search, mend)
     for number, record, reader.enclosing in found:
         yield number, renamer.record(record) if renamer else record
     renamer.check_found(file.name)

@@ -14,6 +14,7 @@ from turnloom._core.options import option
 from turnloom._core.roles import REASONING_KEYS, SYSTEM_ROLES, Message, turns_in, without_parts
 from turnloom._core.tables import OBJECTS
 from turnloom._io.files import File
+from turnloom._io.finding import split_by_name
 from turnloom._io.parts import Part
 from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import NO_REPLY, REPLIES, DialogueConfig, DialogueCorpus
@@ -81,7 +82,9 @@ class ConversationsBuilder(DialogueCorpus, LinesCorpus):
         files = [file for file in super()._select(files) if file.path.stem not in _NOT_DATA]
         for suffixes in ((".parquet", ".arrow"), (".json", ".jsonl", ".ndjson")):
             if found := [file for file in files if file.path.suffix.lower() in suffixes]:
-                return found
+                taken = {None, *(split_by_name(file.path) or "train" for file in found)}
+                tables = [file for file in files if file.path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
+                return found + [file for file in tables if split_by_name(file.path) not in taken]
         return files
 
     def _rows(self, reader: Reader, record: Any) -> list[Example]:

@@ -51,6 +51,7 @@ class RecordCells:
         rows = list(reader.records(records, self._row, reader.unit))
         if not rows:
             return None
+        _part_lists(rows)
         columns = {"line": pa.array([row["line"] for row in rows])}
         for part, (read, kind) in READERS.items():
             absent = None if part == "id" else read(None)
@@ -75,8 +76,8 @@ class RecordCells:
             values["name"] = field(speaker, "name", "username", "screen_name", default=values.get("name"))
             values["speaker"] = field(speaker, "id", default=values["name"])
         row = {part: reader.read(values[part]) for part, reader in READERS.items() if part in values}
-        if "conversation" not in values and "id" not in values:
-            row["conversation"] = str(record.list_number)
+        if "conversation" not in values:
+            row["list"] = record.list_number
         moment = moment_of(values.get("time"), values.get("clock"), self._config.time_format)
         for at in places.suspects:
             self._suspects[record.keys[at]][self._rows] = ascii(record.value(at))
@@ -97,6 +98,18 @@ class RecordCells:
         self._places[keys] = _Places(chosen, suspects_among(keys, chosen), kept_among(keys, self._config), details)
         self._chosen = {part: keys[at].strip() for part, at in chosen.items()} | self._chosen
         return self._places[keys]
+
+
+def _part_lists(rows: list[dict[str, Any]]) -> None:
+    """Each list of a JSON file is a chat, unless replies lead from one to another, as between the pages of a dump."""
+    listed = [row for row in rows if "list" in row]
+    ids = {(row["list"], row.get("id")) for row in listed}
+    anywhere = {id for _, id in ids}
+    are_pages = any(own in anywhere and (row["list"], own) not in ids for row in listed for own in row.get("reply", ()))
+    are_several = len({number for number, _ in ids}) > 1
+    for row in listed:
+        if "id" not in row or (are_several and not are_pages):
+            row["conversation"] = str(row["list"])
 
 
 def _details(role: str, record: Record, places: list[int]) -> str | None:

@@ -1,5 +1,7 @@
 """The splits that files' names plainly give, or a refusal. No file is left out, and none is poured into train."""
 
+import json
+
 import pytest
 
 import turnloom
@@ -59,3 +61,44 @@ def test_only_a_file_of_another_format_is_passed_over(tmp_path, caplog):
 def test_a_folder_given_as_train_keeps_its_validation_file_out(tmp_path):
     sizes("ubuntu-irc", tmp_path, "part1.json,part2.json,valid.json")
     assert turnloom.load_dataset("ubuntu-irc", data_files={"train": tmp_path}).num_rows == {"train": 2}
+
+
+def written(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        record = json.dumps({"question": name, "answer": "Yes."})
+        (folder / name).write_text(f"question,answer\n{name},Yes.\n" if name.endswith("csv") else record)
+
+
+def questions(**arguments):
+    found = turnloom.load_dataset("conversations", **arguments)
+    return {split: [turns[0] for turns in rows["utterances"]] for split, rows in found.items()}
+
+
+@pytest.mark.parametrize("given", [["train", "test"], ["train/a.json", "test/a.json"], ["train/*", "test/*"]])
+def test_folders_that_are_given_one_by_one_keep_their_splits(given, tmp_path):
+    written(tmp_path, "train/a.json", "test/a.json")
+    found = questions(data_files={"": [tmp_path / own for own in given]})
+    assert found == {"train": ["train/a.json"], "test": ["test/a.json"]}
+
+
+def test_the_folder_that_holds_all_files_names_no_split(tmp_path):
+    written(tmp_path, "dev/a.json", "dev/b.json")
+    assert list(questions(data_files={"": sorted(tmp_path.glob("dev/*"))})) == ["train"]
+
+
+def test_the_whole_corpus_is_refused_among_the_files_of_a_shells_glob(tmp_path):
+    written(tmp_path, "all.json", "train.json", "test.json")
+    with pytest.raises(turnloom.InputError, match="not clear which split"):
+        questions(data_files={"": sorted(tmp_path.iterdir())})
+
+
+def test_a_split_in_another_format_is_read(tmp_path):
+    written(tmp_path, "train.jsonl", "train.csv", "test.csv")
+    assert questions(data_dir=tmp_path) == {"train": ["train.jsonl"], "test": ["test.csv"]}
+
+
+def test_a_cards_folder_has_the_splits_that_its_names_give(tmp_path):
+    written(tmp_path, "en/train-latest.jsonl", "en/val/0.jsonl", "fr/train.jsonl")
+    (tmp_path / "README.md").write_text("---\nconfigs:\n- config_name: en\n  data_dir: en\n---\n")
+    assert questions(data_dir=tmp_path) == {"train": ["en/train-latest.jsonl"], "validation": ["en/val/0.jsonl"]}

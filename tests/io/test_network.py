@@ -2,7 +2,9 @@
 
 import gzip
 import hashlib
+import http.server
 import io
+import json
 import random
 import zipfile
 
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 import turnloom
 from flaky_server import serving_badly
-from support import assert_same_arrays, sample
+from support import assert_same_arrays, sample, serving
 from turnloom._io.storage import filesystem
 from turnloom.builders._base.checksums import SHA256
 from turnloom.builders._base.inputs import Finder
@@ -173,3 +175,22 @@ def test_every_published_hash_is_of_an_address_that_a_corpus_downloads(monkeypat
             turnloom.load_dataset(corpus)
         addresses |= set(asked.value.args)
     assert {address.rpartition("/")[2] for address in addresses ^ SHA256.keys()} == {"QQP-clean.zip", "XNLI-MT-1.0.zip"}
+
+
+def test_an_address_that_gives_no_version_is_fetched_again():
+    answers = ["Yes."]
+
+    class Export(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(json.dumps({"question": "Tea?", "answer": answers[-1]}).encode())
+
+    with serving(Export) as address:
+        for answer in ("Yes.", "Never."):
+            answers.append(answer)
+            talks = turnloom.load_dataset("conversations", data_files=f"{address}/faq.json", split="train")
+            assert talks[0]["utterances"][1] == answer

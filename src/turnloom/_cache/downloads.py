@@ -37,8 +37,10 @@ def download(file: File, cache: Path, *, fixed: bool, sha256: str | None = None)
             raise
         _log.warning("%s cannot be reached, so the copy downloaded earlier is used.", file.name)
         return _local(file, copies[-1])
-    version = digest({key: value for key, value in info.items() if key.lower() in _VERSION_KEYS})
-    if current := [path for path in copies if path.parent.name.partition("-")[0] == version]:
+    marks = {key: value for key, value in info.items() if key.lower() in _VERSION_KEYS}
+    version = digest(marks)
+    current = [path for path in copies if path.parent.name.partition("-")[0] == version]
+    if current and any(marks.values()):  # an export that is made on request has none
         return _local(file, current[-1])
     name = Path(urlsplit(file.address).path).name.lstrip(".") or "data"
     bar = datasets.utils.tqdm(total=info.get("size"), unit="B", unit_scale=True, desc=f"Downloading {name}")

@@ -20,7 +20,7 @@ _KINDS = {
 }
 _SCRATCH = "temporary files"
 # Each entry is named by a hash. Other files stay, in case --cache-dir leads to some other folder named turnloom.
-_OURS = re.compile(r"\.?[0-9a-f]{32}([._].*)?|tmp\w+\.scratch")
+_OURS = re.compile(r"\.?[0-9a-f]{32}([._].*)?")
 
 
 class Entry(NamedTuple):

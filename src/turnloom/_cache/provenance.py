@@ -17,7 +17,7 @@ from turnloom._core.counts import Counts
 from turnloom._core.hashing import stream_digest
 from turnloom._io.own_files import HIDDEN
 from turnloom._io.permissions import OPEN, openness
-from turnloom._io.storage import PathLike, cache_root, is_remote, root_holding
+from turnloom._io.storage import PathLike, cache_root, root_holding
 
 Extent = Literal["whole", "selected", "unknown"]
 
@@ -126,7 +126,7 @@ class Provenance:
     def after_reading(self, reports: Path) -> "Provenance":
         """For a stream that was read once, with its reports kept in that folder. Its local files get their hashes."""
         own = self.own_inputs()
-        inputs = tuple(_hashed(file) if file in own and not is_remote(file.address) else file for file in self.inputs)
+        inputs = tuple(_hashed(file) if file in own and Path(file.address).is_file() else file for file in self.inputs)
         upstream = {
             split: own.after_reading(reports / f"{split}.upstream") for split, own in self._own_upstream().items()
         }

@@ -42,7 +42,8 @@ def from_dataset(
     names = CorpusConfig(columns=columns or ()).columns  # type: ignore[arg-type]
     corpus = corpus or corpus_of(list(files.values()), "utf-8", names)
     is_stream = any(isinstance(rows, datasets.IterableDataset) for rows in splits.values())
-    options.setdefault("cache_dir", Provenance.of(next(iter(splits.values()))).cache)
+    cache = Provenance.of(next(iter(splits.values()))).cache
+    options.setdefault("cache_dir", cache and cache.parent)
     found = load_dataset(corpus, data_files=files, streaming=is_stream, columns=names, **options)
     return found if isinstance(dataset, Mapping) or options.get("split_fractions") else next(iter(found.values()))
 

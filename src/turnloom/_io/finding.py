@@ -36,7 +36,7 @@ def find(address: str, options: StorageOptions, cache: Path | None = None) -> tu
             entries = fs.find(root, detail=True)
         elif glob.has_magic(root) and not fs.exists(root):
             entries = fs.glob(root, detail=True)
-            root = posixpath.dirname(re.split(r"[*?\[]", root)[0])
+            root = _before_magic(root)
         else:
             entries, root = {root: fs.info(root)}, posixpath.dirname(root)
         sizes = {
@@ -53,9 +53,15 @@ def find(address: str, options: StorageOptions, cache: Path | None = None) -> tu
         files.append(File(full, below, plain_path(below), sizes[path], options=options))
     if not files:
         raise InputError(f"{address} holds no files. Check the path.")
-    if is_folder:
-        return [replace(file, name=posixpath.join(address, file.name)) for file in files], True
-    return ([replace(files[0], name=address)] if len(files) == 1 and not glob.has_magic(address) else files), False
+    if len(files) == 1 and not (is_folder or glob.has_magic(address)):
+        return [replace(files[0], name=address)], False
+    folder = address if is_folder else _before_magic(address)
+    return [replace(file, name=posixpath.join(folder, file.name)) for file in files], is_folder
+
+
+def _before_magic(pattern: str) -> str:
+    """The folder in which a glob starts."""
+    return posixpath.dirname(re.split(r"[*?\[]", pattern)[0])
 
 
 def single_file(address: str) -> File:
