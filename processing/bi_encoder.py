@@ -21,6 +21,7 @@ from turnloom.processing.toolkit import (
     changed,
     hash_rows,
     hash_words,
+    skipped,
     truncated,
 )
 
@@ -77,6 +78,10 @@ class BiEncoder(Recipe):
             said = hash_rows(hash_words(_without_speaker(lines.values)))
             out |= {"hash": hash_rows(hash_words(found.texts)), "thread": found.threads}
             out["said"] = Ragged(said, chosen.offsets)
+        if self._negative_names and self.input_split.is_one_batch:  # a last row alone must not stop the whole `map`
+            is_kept = ~np.any([own for name, own in found.columns.items() if name != "source_row"], axis=0)
+            has_no_other = len(np.unique(out["hash"][is_kept])) < 2
+            out[skipped("no other response in its batch")] = np.full(len(is_kept), has_no_other)
         return out
 
     def make_pool(self, encoded: pa.Table) -> Any:

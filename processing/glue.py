@@ -12,6 +12,7 @@ import pyarrow as pa
 from turnloom._core.columns import Column
 from turnloom._core.options import option
 from turnloom.processing.toolkit import (
+    IGNORED,
     Description,
     Draws,
     Measures,
@@ -121,10 +122,9 @@ class Glue(TokenizingRecipe):
 
     @property
     def _no_label(self) -> int:
-        """-100 is what the losses of transformers leave out."""
         if self.style == "texar":
             return 0 if self.original else -1
-        return -1 if self._is_score else -100
+        return -1 if self._is_score else IGNORED
 
     @property
     def _is_score(self) -> bool:

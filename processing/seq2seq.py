@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from turnloom._core.columns import Column
 from turnloom._core.options import option
 from turnloom.processing.toolkit import (
+    IGNORED,
     Description,
     Measures,
     Ragged,
@@ -22,8 +23,6 @@ from turnloom.processing.toolkit import (
 )
 
 __all__ = ["Seq2Seq"]
-
-_IGNORED = -100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +44,7 @@ class Seq2Seq(TokenizingRecipe):
 
     def columns(self) -> list[Column]:
         ids = Column("input_ids", shape=("tokens",), pad=self.tokens.id("pad"), mask="attention_mask")
-        labels = [] if self.predict else [Column("labels", shape=("targets",), pad=_IGNORED)]
+        labels = [] if self.predict else [Column("labels", shape=("targets",), pad=IGNORED)]
         return [ids, Column("attention_mask", "int8", ("tokens",), mask="attention_mask"), *labels]
 
     def encode(self, batch: pa.Table) -> dict[str, Any]:
@@ -80,7 +79,7 @@ class Seq2Seq(TokenizingRecipe):
 
     def describe(self, row: Any, encoded: Any = None) -> Description:
         parts = {"input": self.tokens.decode(row["input_ids"][: sum(row["attention_mask"])])}
-        labels = [token for token in row.get("labels", ()) if token != _IGNORED]
+        labels = [token for token in row.get("labels", ()) if token != IGNORED]
         return Description(parts | ({"label": self.tokens.decode(labels)} if labels else {}))
 
     def describe_batch(self, batch: dict[str, Any]) -> Measures:
@@ -88,7 +87,7 @@ class Seq2Seq(TokenizingRecipe):
             values = batch[name]
             return values.lengths if isinstance(values, Ragged) else (values != pad).sum(axis=1)
 
-        labels = {} if self.predict else {"response": (used("labels", _IGNORED), self.max_target_length)}
+        labels = {} if self.predict else {"response": (used("labels", IGNORED), self.max_target_length)}
         return Measures({"input": (used("attention_mask", 0), self.max_length), **labels})
 
 

@@ -68,9 +68,8 @@ class Addressee(_TurnLabels):
         return "addressees" in self.input_split.features or not self.input_split.features
 
     def notices(self) -> list[str]:
-        return super().notices() + ["there is no column addressees, so the rows have no labels"] * (
-            not self._has_labels
-        )
+        lacks_labels = not self._has_labels and "reply_to" in self.input_split.features and not self.graph
+        return super().notices() + ["there is no column addressees, so the rows have no labels"] * lacks_labels
 
     def columns(self) -> list[Column]:
         if self.graph:

@@ -1,5 +1,6 @@
 """What a response may rest on beside its context: a persona, and knowledge. Each is one line of text."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,13 +21,16 @@ def of_rounds(batch: pa.Table, rounds: Rounds) -> dict[str, pa.Array]:
     """A round's knowledge is its right candidate, or where the corpus marks none, the best paragraph."""
     knowledge = _whole(batch.select([]), "knowledge").take(rounds.dialogue)
     is_marked = rounds.has("knowledge_answer_index") & rounds.has("knowledge_candidates")
+    if is_marked.any():  # a test file has -1 in every round
+        offered, gold = rounds.gold_knowledge()
+        is_marked &= np.isin(rounds.dialogue, rounds.dialogue[gold.lengths > 0])
     if "knowledge" in batch.column_names and is_text(batch["knowledge"].type):
         knowledge = _whole(batch, "knowledge").take(rounds.dialogue)
     elif (rounds.has("knowledge") & ~is_marked).any():
         paragraphs, best = rounds.ranked_knowledge()
         knowledge = _sentences(paragraphs, best.head(1))
     if is_marked.any():
-        knowledge = pc.if_else(is_marked, _sentences(*rounds.gold_knowledge()), knowledge)
+        knowledge = pc.if_else(is_marked, _sentences(offered, gold), knowledge)
     persona = _whole(batch, "persona").take(rounds.dialogue)
     return {"persona": _line("persona", persona), "knowledge": _line("knowledge", knowledge)}
 

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from turnloom._core.inputs import is_given, lists, optional_texts, read_numbers, read_texts, refuse
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, numbers, spans
-from turnloom.processing._shared.vocabulary import split_words
+from turnloom._core.ragged import Array, Ragged, spans
+from turnloom.processing._shared.words import words_of
 
 PARAGRAPHS = 5
 _ADD, _REMOVE = np.array([1, -1])
@@ -62,7 +62,8 @@ class Rounds:
     def ranked_knowledge(self) -> tuple[pa.Array, Ragged]:
         """As `texts`: the best paragraphs of `knowledge` for each round's question. No round may be empty."""
         (said, history), (offered, by_dialogue) = self.texts("histories"), optional_texts(self._batch, "knowledge")
-        words = _word_ids(pa.concat_arrays([offered, said.take(history.offsets[1:] - 2 + history.lengths % 2)]))
+        # Over words, so that every tokenizer and style gets the same paragraphs.
+        _, words = words_of(pa.concat_arrays([offered, said.take(history.offsets[1:] - 2 + history.lengths % 2)]))
         paragraphs, questions = words.take(np.arange(len(offered))), words.take(np.arange(len(offered), len(words)))
         return offered, best_paragraphs(paragraphs, by_dialogue.offsets, questions, self.dialogue)
 
@@ -81,12 +82,6 @@ class Rounds:
 
 def stripped(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(texts)
-
-
-def _word_ids(texts: pa.Array) -> Ragged:
-    """Paragraphs are ranked over lower-case words, so that every tokenizer and style gets the same ones."""
-    words, offsets = split_words(pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pM\pN]+", " "))
-    return Ragged(numbers(words.dictionary_encode().indices), offsets)
 
 
 def best_paragraphs(paragraphs: Ragged, by_dialogue: Array, questions: Ragged, dialogues: Array) -> Ragged:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from turnloom._core.counts import changed, skipped
 from turnloom._core.inputs import is_given, optional_texts, parents_of, per_turn, read_texts, refuse
 from turnloom._core.ragged import Array, Ragged, is_list, nest
-from turnloom._core.roles import NO_TEXT, PLACEHOLDER, Message, without_address
+from turnloom._core.roles import NO_TEXT, NO_WORDS, Message, without_address
 from turnloom._core.tables import RESPONSES
 from turnloom.processing._shared.rounds import Rounds, stripped
 from turnloom.processing.chat.talks import Talk
@@ -24,7 +24,7 @@ EMPTY_LEFT_OUT, OFF_PATH = changed("empty turns left out"), changed("other branc
 
 _Round: TypeAlias = tuple[int, list[str], list[str]]  # its row, turns and passages
 
-_ONLY_PLACEHOLDERS = re.compile(rf"\s*(?:(?:{PLACEHOLDER})[\s,.:]*)+")
+_ONLY_PLACEHOLDERS = re.compile(NO_WORDS)
 
 
 class ReadingOptions(NamedTuple):

@@ -8,9 +8,11 @@ import xxhash
 
 from turnloom._core.arrow import codes_of, whole_runs
 from turnloom._core.counts import Counts, skipped
+from turnloom._core.draws import hash_rows
 from turnloom._core.ragged import Array, run_starts
 from turnloom.processing.conversations.near_copies import NearCopies
 from turnloom.processing.conversations.prompts import Prompts, are_among, openings
+from turnloom.processing.conversations.turn_hashes import TurnHashes
 from turnloom.processing.conversations.wording import Wording
 
 # These say where a row stands, and not what it holds.
@@ -51,28 +53,36 @@ class HeldOut:
     """Remembers the rows and prompts of some splits."""
 
     def __init__(self, splits: Iterable[Iterable[pa.Table]]) -> None:
-        self._near, asked = NearCopies(), []
+        self._near, asked, whole = NearCopies(), [], [np.zeros(0, np.uint64)]
         for split in splits:
             prompts = Prompts()
-            for wording in map(Wording.of, split):
-                self._near.add(wording)
+            for rows in split:
+                self._near.add(wording := Wording.of(rows))
                 prompts.add(wording)
+                whole.append(_text_hashes(rows))
             asked.append(prompts.by_row())
         self._prompts = np.unique(np.concatenate(asked))
+        self._rows = np.unique(np.concatenate(whole))
 
     def without(self, tables: Iterable[pa.Table], counts: Counts) -> Iterator[pa.Table]:
-        """Training rows, less those that reword a held-out row or start with its prompt."""
+        """Training rows, less those that repeat or reword a held-out row or start with its prompt."""
         for rows in whole_runs(tables, "group"):
             wording = Wording.of(rows)
             own, is_kept = openings(wording), np.ones(len(rows), bool)
+            is_repeat = are_among(_text_hashes(rows), self._rows)
             for reason, found in [
-                ("copy of a held-out row", self._near.find(wording)),
+                ("copy of a held-out row", self._near.find(wording) | is_repeat),
                 ("prompt of a held-out row", own.sums(are_among(own.values, self._prompts)) > 0),
             ]:
                 is_lost = with_their_groups(rows, found)
                 counts.add(skipped(reason), (is_lost & is_kept).sum())
                 is_kept &= ~is_lost
             yield rows.filter(is_kept)
+
+
+def _text_hashes(rows: pa.Table) -> Array:
+    """Whatever the label, which a test split may hide."""
+    return hash_rows(TurnHashes.of(rows).hashes)
 
 
 def with_their_groups(rows: pa.Table, flags: Array) -> Array:

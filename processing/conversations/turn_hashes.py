@@ -12,9 +12,10 @@ from turnloom._core.inputs import Rows, batches, features_in, is_given, optional
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_text, numbers, one_chunk
 from turnloom._core.roles import parsed, turns_in, without_parts
 from turnloom.errors import InputError, RecordError
+from turnloom.processing._shared.words import UNSPACED
 
 _LONG_WORDS = 6
-_UNSPACED_SENTENCE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{12}"  # about as much as six words
+_UNSPACED_SENTENCE = UNSPACED + "{12}"  # about as much as six words
 _BATCH_ROWS = 8192
 
 

@@ -10,8 +10,8 @@ from turnloom._core.arrow import STRING, matches
 from turnloom._core.draws import hash_rows, scramble
 from turnloom._core.json_columns import stored_type
 from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, is_text, one_chunk
+from turnloom.processing._shared.words import words_of
 from turnloom.processing.conversations.turn_hashes import turns_of
-from turnloom.processing.toolkit.words import words_of
 
 # Rows that differ in one of these teach different things, however alike their turns are.
 _SETTING = ("label", "score", "speakers", "persona", "rejected", "tools")

@@ -230,7 +230,7 @@ class FocusRecipe(TokenizingRecipe):
         return extended(load_tokenizer(self.tokenizer, self.do_lower_case), SPECIAL_TOKENS, PAD_TOKEN)
 
     def missing_columns(self, columns: Collection[str]) -> list[str]:
-        wanted = self.needs + (_KNOWLEDGE if "knowledge" in columns or self.gold_knowledge else ())
+        wanted = self.needs + (_KNOWLEDGE if self.gold_knowledge else _KNOWLEDGE[:2] if "knowledge" in columns else ())
         return [name for name in wanted if name not in columns]
 
 

@@ -119,7 +119,7 @@ def filled_up(chosen: Ragged, recent: Ragged, limit: int) -> Ragged:
     """Each row of `chosen` with as many of the latest `recent` turns as the limit leaves room for, in order."""
     size = max(chosen.values.max(initial=0), recent.values.max(initial=0)) + 1
     is_new = ~np.isin(recent.rows * size + recent.values, chosen.rows * size + chosen.values)
-    new = Ragged.from_lengths(recent.values[is_new], recent.sums(is_new))
+    new = recent.only(is_new)
     return _distinct(Ragged.join(chosen, new.tail(limit - chosen.lengths)))
 
 

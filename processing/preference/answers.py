@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from turnloom.processing.toolkit import parents_of, per_turn, read_messages, read_objects, read_texts
+from turnloom.processing.toolkit import parents_of, per_turn, read_messages, read_objects, read_texts, reply_text
 
 Message = dict[str, Any]
 
 _MARKS = ("weight", "continues")  # of the loss, which a trainer of preferences has no use for
 _POSITIONS = re.compile(r"(\d+):(\d+(?:-\d+)+)")  # the id of a row that was cut from a chat
-_NO_TEXT = "[no text]"
 
 
 class Answer(NamedTuple):
@@ -25,6 +24,7 @@ class Answer(NamedTuple):
     rivals: str = ""
     position: int = 0  # in its chat
     fault: str = ""
+    has_roles: bool = False
 
 
 def answers_in(batch: pa.Table) -> Iterator[Answer]:
@@ -56,7 +56,7 @@ def _with_roles(messages: list[Message], rejected: list[Message]) -> Answer:
             answer[0]["content"] = said + answer[0].get("content", "")
     if not any(message["role"] == "user" for message in prompt):
         return Answer([], [], [], fault="no prompt")
-    return Answer(prompt, own, rejected, repr(prompt))
+    return Answer(prompt, own, rejected, repr(prompt), has_roles=True)
 
 
 def _among_people(
@@ -67,7 +67,7 @@ def _among_people(
     while at >= 0:
         path.append(at)
         at = parents[at]
-    if not path or texts[path[0]].strip() in ("", _NO_TEXT):
+    if not path or not reply_text(texts[path[0]]):
         return Answer([], [], [], fault="no prompt")
     people = list(dict.fromkeys(speakers[at] for at in reversed(path)))
     turns = [(people.index(speakers[at]), texts[at].strip()) for at in reversed(path)]
@@ -75,7 +75,7 @@ def _among_people(
         prompt = [{"role": ("user", "assistant")[person], "content": text} for person, text in turns]
     else:
         prompt = [{"role": "user", "content": "\n".join(f"Speaker {person + 1}: {text}" for person, text in turns)}]
-    own = [{"role": "assistant", "content": texts[-1].strip()}]
+    own = [{"role": "assistant", "content": reply_text(texts[-1])}]
     # In a chat, two messages with one text are still two, and the rows of their replies may begin at different turns.
     if (found := _POSITIONS.fullmatch(str(id))) and len(places := found[2].split("-")) == len(texts):
         return Answer(prompt, own, rejected, f"{found[1]}:{places[path[0]]} {turns[-1][1]}", int(places[-1]))
@@ -85,7 +85,7 @@ def _among_people(
 def gist(answer: list[Message]) -> str:
     """Equal for answers that differ only in white space or in the ids of their calls. Empty if one says nothing."""
     said = [
-        f"{own.get('content', '').replace(_NO_TEXT, '')} {own.get('reasoning_content', '')} "
+        f"{reply_text(own.get('content', ''))} {own.get('reasoning_content', '')} "
         + " ".join(str(call.get("function", call)) for call in own.get("tool_calls", ()))
         for own in answer
     ]

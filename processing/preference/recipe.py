@@ -21,6 +21,7 @@ from turnloom.processing.toolkit import (
     Rule,
     read_numbers,
     read_objects,
+    share_right,
     skipped,
     write_objects,
 )
@@ -83,11 +84,12 @@ class Preference(Recipe):
         has_score = ~np.isnan(scores)
         scores = np.where(has_score, scores, self._labels(batch))
         is_linked = np.array([own in ("given", None) for own in read_objects(batch, "link_kind")])
+        has_roles = np.array([own.has_roles for own in answers], bool)
         conditions = [
             [not own or (pair and not other) for own, other, pair in zip(chosen, rejected, is_pair, strict=True)],
             [own == other for own, other in zip(chosen, rejected, strict=True)],
             ~is_pair & np.isnan(scores),
-            ~is_pair & ~is_linked & ("messages" not in batch.column_names),
+            ~is_pair & ~is_linked & ~has_roles,
         ]
         faults = np.select(conditions, _FAULTS[2:], "")
         faults = np.array([own.fault or fault for own, fault in zip(answers, faults, strict=True)])
@@ -99,6 +101,7 @@ class Preference(Recipe):
             "gist": _hashes(chosen),
             "rejected_gist": _hashes(rejected),
             "is_pair": is_pair,
+            "has_roles": has_roles,
             "score": np.nan_to_num(scores),
             "when": _times(batch, answers),
             **{skipped(fault): faults == fault for fault in _FAULTS},
@@ -111,9 +114,10 @@ class Preference(Recipe):
 
     def combine(self, encoded: pa.Table, counts: Counter[str]) -> Iterator[pa.Table]:
         given, single = (np.flatnonzero(encoded["is_pair"].to_numpy() == own) for own in (True, False))
-        answers, features = encoded.select(["rivals", "gist", "score", "when"]).take(single), self.input_split.features
+        answers = encoded.select(["rivals", "gist", "score", "when", "has_roles"]).take(single)
         # Ranks are scores from 0 down, and the score of a model's answer is a rating.
-        are_votes = "score" in features and "messages" not in features and (answers["score"].to_numpy() > 0).any()
+        are_votes = "score" in self.input_split.features and (answers["score"].to_numpy() > 0).any()
+        are_votes = are_votes and not answers["has_roles"].to_numpy().any()
         votes = Votes(self.min_vote_ratio, self.min_vote_gap) if are_votes else None
         pairs = np.hstack([[given, given], single[pairs_among(answers, votes, self.max_rivals, counts)]])
         pairs = pairs[:, np.lexsort(pairs[::-1])]
@@ -132,11 +136,7 @@ class Preference(Recipe):
         chosen, rejected = ([len(str(own)) for own in batch[name].to_pylist()] for name in ("chosen", "rejected"))
         longer = (1 + np.sign(np.subtract(chosen, rejected))) / 2
         credits = {"chance": np.full(len(longer), 0.5), "the longer answer": longer, "the shorter answer": 1 - longer}
-        return {"preference": {name: Rule(_accuracy, (own,)) for name, own in credits.items()}}
-
-
-def _accuracy(credits: Any) -> dict[str, float]:
-    return {"accuracy": float(credits.mean())}
+        return {"preference": {name: Rule(share_right, (own,)) for name, own in credits.items()}}
 
 
 def _parsed(message: Any) -> Any:

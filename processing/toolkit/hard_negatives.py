@@ -51,7 +51,7 @@ class HardNegatives:
         self._index = bm25s.BM25(auto_compile=False)
         if len(words):
             vocabulary = {str(word): word for word in range(len(self._tokens))}
-            self._index.index((documents.to_arrow().to_pylist(), vocabulary), False, show_progress=False)
+            self._index.index((documents.to_lists(), vocabulary), False, show_progress=False)
 
     def draw(
         self,

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import STRING, joined, matches, replaced, text_lengths
+from turnloom._core.arrow import STRING, joined, matches, replaced, text_lengths, with_columns
 from turnloom._core.counts import skipped
 from turnloom._core.inputs import numbered_by, parents_of, per_turn, read_texts
 from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
 from turnloom._core.recipe import SOURCE_ROW, SplitInfo
-from turnloom._core.roles import NO_TEXT, PLACEHOLDER, without_address
+from turnloom._core.roles import NO_TEXT, NO_WORDS, without_address
 from turnloom.processing._shared.grounding import GROUNDING, GROUNDING_COLUMNS
 from turnloom.processing._shared.offered import offered_rows
 from turnloom.processing._shared.rounds import stripped
@@ -64,7 +64,8 @@ class Responses:
             predict: Skip no row for its response, which may then be empty.
         """
         unused = [] if grounding else [name for name in GROUNDING_COLUMNS if name in batch.column_names]
-        rows = offered_rows(batch.drop_columns(unused), split, wants_negatives=True)
+        rows = batch.drop_columns(unused)
+        rows = offered_rows(_with_open_replies(rows) if predict else rows, split, wants_negatives=True)
         said, turns = read_texts(rows, "utterances", 1)
         said, sizes = stripped(said), turns.lengths
         speakers, addressees = (per_turn(rows, name, sizes) for name in ("speakers", "addressees"))
@@ -90,7 +91,7 @@ class Responses:
         is_unread = numbers(pc.equal(said, NO_TEXT))
         of_response = {
             skipped("false response"): numbers(rows["label"]) == 0,
-            skipped("no reply"): ~numbers(rows["has_reply"]) | matches(texts, rf"^(?:(?:{PLACEHOLDER})[\s,.:]*)*$"),
+            skipped("no reply"): ~numbers(rows["has_reply"]) | matches(texts, NO_WORDS),
         }
         has_context = context.sums(~is_unread[context.values]) > 0
         return cls(
@@ -105,6 +106,15 @@ class Responses:
             {SOURCE_ROW: numbers(rows[SOURCE_ROW]), skipped("no context"): ~has_context}
             | ({} if predict else of_response),
         )
+
+
+def _with_open_replies(batch: pa.Table) -> pa.Table:
+    """A round that ends in its question gains an empty reply."""
+    if "histories" not in batch.column_names:
+        return batch
+    dialogues = batch["histories"].to_pylist()
+    filled = [rounds and [turns + [""] * (len(turns) % 2) for turns in rounds] for rounds in dialogues]
+    return with_columns(batch, histories=pa.array(filled, batch["histories"].type))
 
 
 def _last(rows: Ragged) -> Array:

@@ -121,3 +121,25 @@ def test_most_rewordings_are_found_whatever_the_batches():
         found.append([flag for at in range(0, 600, size) for flag in index.add(Wording.of(table.slice(at, size)))])
     assert found[0] == found[1]
     assert (sum(found[0][:300]), sum(found[0][300:]) > 280) == (0, True)
+
+
+@pytest.mark.parametrize("row", [{"utterances": ["Tea?", "Always."]}, {"sentence1": "Tea?", "sentence2": "Always."}])
+def test_train_loses_a_held_out_row_however_short(row):
+    other = {name: own[::-1] for name, own in row.items()}
+    assert turnloom.dedupe({"train": rows_of(row, other), "test": rows_of(row)})["train"].to_list() == [other]
+
+
+def test_what_dedupe_keeps_is_no_repeat_to_check():
+    records = [{"prompt": "Tea?", "chosen": "Always.", "rejected": own} for own in ("No.", "Go away.")]
+    talks = turnloom.dedupe(turnloom.from_dataset(rows_of(*records)))
+    assert (len(talks), turnloom.check(talks)["findings"]) == (2, [])
+
+
+def test_every_response_of_one_person_can_leak():
+    def chat(*texts):
+        messages = rows_of(*({"speaker": "ab"[at % 2], "text": text} for at, text in enumerate(texts)))
+        return turnloom.cut(messages, assistant="b")
+
+    leaked, other = "This is a reply of more than six words.", "And this is another one of that length."
+    data = {"train": chat("Tea?", leaked), "test": chat("Milk?", leaked, "Sugar?", other)}
+    assert turnloom.check(data)["leakage"] == {"test": 0.5}

@@ -290,3 +290,28 @@ print(len(found), os.getpid() in found)
 def test_a_users_own_classes_run_on_the_workers(tmp_path):
     (tmp_path / "pairs.txt").write_text("one line\n" * 9)
     assert run_python("-c", SCRIPT, tmp_path / "pairs.txt", tmp_path / "out").stdout.split() == ["1", "False"]
+
+
+def test_combine_may_add_rows_to_those_that_it_is_given():
+    class Twice(turnloom.BiEncoder):
+        def combine(self, encoded, counts):
+            return [encoded, encoded[:1]]
+
+    assert len(turnloom.prepare(sample("ubuntu-irc").take(3), Twice())) == 4
+
+
+def test_a_recipe_binds_to_joined_splits():
+    talks, recipe = sample("ubuntu-irc", split="train+validation"), turnloom.BiEncoder()
+    rows = talks.map(recipe.bind(talks), batched=True, with_indices=True, remove_columns=talks.column_names)
+    assert rows.to_list() == turnloom.prepare(talks, recipe).to_list()
+
+
+def test_a_loaded_stream_can_be_built(tmp_path):
+    talks = turnloom.from_dataset(rows_of({"question": "Tea?", "answer": "Yes."}).to_iterable_dataset())
+    assert turnloom.build(talks, turnloom.BiEncoder(), tmp_path)["splits"]["train"]["written"] == 1
+
+
+def test_a_loaded_dataset_stays_in_the_cache_of_its_rows(tmp_path):
+    again = turnloom.from_dataset(sample("conversations", cache_dir=tmp_path).select_columns("messages"))
+    assert again.cache_files[0]["filename"].startswith(str(tmp_path))
+    assert not (tmp_path / "turnloom/turnloom").exists()

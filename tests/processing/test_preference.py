@@ -239,3 +239,20 @@ def test_trl_trains_on_the_rows(kind, tmp_path):
         assert f"{rows[0]['chosen'][0]['content']}<|im_end|>" in tokenizer.decode(
             trainer.train_dataset[0]["chosen_ids"]
         )
+
+
+def test_a_placeholder_is_no_answer_and_a_mention_no_part_of_one(tmp_path):
+    talks = loaded("reddit", comments((0, "Any.", 1), (0, "@user Green.", 9), (0, "[url]", 50)), tmp_path)
+    assert pairs_in(talks) == [("Which tea?", "Green.", "Any.")]
+
+
+def test_votes_stay_votes_beside_a_count_named_messages(tmp_path):
+    talks = loaded("reddit", comments((0, "Any.", 8), (0, "Green.", 9), (0, "Black.", 16)), tmp_path)
+    assert pairs_in(talks.add_column("messages", [3] * 3)) == [("Which tea?", "Black.", "Any.")]
+
+
+def test_check_blames_no_row_that_has_a_rival(tmp_path):
+    talks = loaded("reddit", comments((0, "Any.", 1), (0, "Green.", 9), (1, "Alone.", 5)), tmp_path)
+    [found] = [own for own in turnloom.check(talks, Preference())["findings"] if "rival" in own["kind"]]
+    assert found["count"] == 1
+    assert set(found["examples"]) <= {talks[2]["source"]}

@@ -193,7 +193,12 @@ def test_t5_and_bart_learn_to_generate_the_response(tokenizer, tmp_path):
         ),
         (CrossEncoder(), "ubuntu-v1", ["label"], ["label_ids"]),
         (turnloom.Ioi(vocabulary=["the"]), "ubuntu-v1", ["label"], ["y_label"]),
-        (turnloom.FocusGpt2(), "focus", ["persona_grounding"], ["persona_grounding"]),
+        (
+            turnloom.FocusGpt2(),
+            "focus",
+            ["persona_grounding", "knowledge_answer_index"],
+            ["persona_grounding", "knowledge_grounding"],
+        ),
         (turnloom.Parent(), "irc-disentanglement", ["reply_to", "link_kind"], ["labels"]),
     ],
 )
@@ -218,3 +223,25 @@ def test_rows_whose_response_is_still_open(toy):
     assert turnloom.prepare(rows_of(talk(["Tea?", ""], [1, 2])), BiEncoder(predict=True)).to_list() == [
         {"anchor": "Tea?"}
     ]
+
+
+def test_a_round_that_is_not_answered_yet_keeps_its_question():
+    asked = rows_of(talk(["a"], [1]) | {"histories": [["Tea?", "Yes.", "Milk?"]]})
+    [row] = turnloom.prepare(asked, BiEncoder(predict=True))
+    assert row["anchor"] == "speaker 1: Milk?\nspeaker 2: Yes.\nspeaker 1: Tea?"
+
+
+@pytest.mark.parametrize(
+    "texts", [("How tall is it?", "Built in 1900.", "It is tall."), ("塔有多高", "建于去年", "这座塔很高")]
+)
+def test_with_no_right_candidate_the_knowledge_is_the_best_paragraph(texts):
+    question, *paragraphs = texts
+    dialogue = {"histories": [[question, "b"]], "knowledge": paragraphs, "knowledge_candidates": [["x", "y"]]}
+    [row] = turnloom.prepare(rows_of(talk(["a"], [1]) | dialogue | {"knowledge_answer_index": [-1]}), BiEncoder())
+    assert row["anchor"].endswith(f"knowledge: {paragraphs[1]}")
+
+
+def test_a_last_batch_of_one_row_does_not_stop_a_map():
+    talks = numbered_talks(range(3))
+    rows = talks.map(BiEncoder(negatives=1), batched=True, batch_size=2, remove_columns=talks.column_names)
+    assert list(rows["negative"]) == rows["positive"][::-1]

@@ -174,3 +174,22 @@ def test_a_model_that_cannot_take_the_mask_is_refused(kind, options, words, qwen
     with pytest.raises(turnloom.SettingsError, match=words) if words else contextlib.nullcontext():
         trainer.train()
     assert trainer.state.global_step == (not words)
+
+
+def test_a_model_that_does_not_name_position_ids_still_gets_the_mask(qwen, tmp_path):
+    class Wrapped(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.inner = tiny_decoder("llama", initializer_range=0.3)
+
+        def forward(self, input_ids, labels=None, **others):
+            return self.inner(input_ids=input_ids, labels=labels, **others)
+
+    def loss(**packing):
+        batches = turnloom.stream(reasoning(), turnloom.Chat(tokenizer=qwen, **packing), batch_size=9)
+        return (
+            turnloom.Trainer(Wrapped(), arguments(tmp_path, max_steps=1), train_dataset=batches).train().training_loss
+        )
+
+    assert loss(packing="tree") == pytest.approx(loss(), rel=1e-4)

@@ -240,3 +240,23 @@ def test_trainer_names_what_would_fit_a_stock_model(encoders, tmp_path):
         for data in (turnloom.stream(rows, recipe, batch_size=2), turnloom.prepare(rows, recipe)):
             with pytest.raises(turnloom.SettingsError, match=words):
                 turnloom.Trainer(model, arguments(tmp_path, max_steps=1), train_dataset=data).train()
+
+
+def test_a_batch_with_no_target_does_not_lower_an_objectives_loss(encoders, tmp_path):
+    model, recipe = (
+        MpcBertForPreTraining.from_encoder(encoders["bert"]),
+        turnloom.MpcBert(tokenizer=encoders["bert"], objectives=["msur"]),
+    )
+    trainer = turnloom.Trainer(model, arguments(tmp_path))
+    alone, both = (
+        trainer.evaluate(turnloom.stream(rows_of(*rows), recipe, batch_size=1))["eval_msur_loss"]
+        for rows in ([TALKS[0]], [TALKS[0], talk(["a", "b"], [1, 2])])
+    )
+    assert both == pytest.approx(alone)
+
+
+def test_a_model_that_learnt_from_a_finished_output_is_saved_with_its_tokenizer(encoders, tmp_path):
+    turnloom.build(TALKS, turnloom.Speaker(tokenizer=encoders["bert"]), tmp_path / "out")
+    model, batches = MpcBertForSpeaker.from_encoder(encoders["bert"]), turnloom.stream(tmp_path / "out", batch_size=2)
+    turnloom.Trainer(model, arguments(tmp_path), train_dataset=batches).save_model(tmp_path / "saved")
+    assert (tmp_path / "saved/tokenizer.json").read_bytes() == (tmp_path / "out/tokenizer/tokenizer.json").read_bytes()

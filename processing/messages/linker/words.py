@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import STRING, matches
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, bytes_of, numbers, read_only
+from turnloom.processing._shared.words import UNSPACED
 
 _SPACE, _MARK, _LETTER, _SIGN = range(4)  # a sign is a letter of a script that puts no spaces between its words
 _STEM = 5  # letters
@@ -50,7 +51,7 @@ def _classes() -> Array:
     points = np.arange(0x10000, dtype=np.uint32)
     points[0xD800:0xE000] = ord(" ")  # surrogates, which UTF-8 cannot hold
     characters = pa.array(points.view("U1"), STRING)
-    patterns = {_SPACE: r"[\s\pZ]", _SIGN: r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]", _LETTER: r"[\pL\pM\pN]"}
+    patterns = {_SPACE: r"[\s\pZ]", _SIGN: UNSPACED, _LETTER: r"[\pL\pM\pN]"}
     return np.select([matches(characters, own) for own in patterns.values()], list(patterns), _MARK).astype(np.uint8)
 
 

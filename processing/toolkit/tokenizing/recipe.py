@@ -9,7 +9,7 @@ from typing import Any, Self
 from turnloom._core.options import DefaultName, option
 from turnloom._core.recipe import Recipe, Resource
 from turnloom.processing.toolkit.tokenizing.loading import load_tokenizer
-from turnloom.processing.toolkit.tokenizing.resource import TokenizerResource
+from turnloom.processing.toolkit.tokenizing.resource import TOKENIZER_FILE, TokenizerResource
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 
@@ -69,5 +69,5 @@ class TokenizingRecipe(Recipe):
     @classmethod
     def from_manifest(cls, settings: dict[str, Any], local_copy: Callable[[str], str]) -> Self:
         local_copy("tokenizer/tokenizer_config.json")
-        settings = settings | {"tokenizer": local_copy("tokenizer/tokenizer.json")}
+        settings = settings | {"tokenizer": local_copy(TOKENIZER_FILE)}
         return cls(**settings)

@@ -10,6 +10,8 @@ from turnloom._core.hashing import digest
 from turnloom._core.recipe import SideFiles
 from turnloom.processing.toolkit.tokenizing.tokenizer import INPUT_NAMES, Tokenizer
 
+TOKENIZER_FILE = "tokenizer/tokenizer.json"  # in an output
+
 
 class TokenizerResource:
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -32,7 +34,7 @@ class TokenizerResource:
         """What `AutoTokenizer.from_pretrained` needs."""
         config = json.dumps({"tokenizer_class": "PreTrainedTokenizerFast", **self._tokenizer.config}, indent=2)
         return {
-            "tokenizer/tokenizer.json": lambda sink: sink.write(self._definition()),
+            TOKENIZER_FILE: lambda sink: sink.write(self._definition()),
             "tokenizer/tokenizer_config.json": lambda sink: sink.write(config.encode()),
         }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._checking.findings import PLACE
+from turnloom._checking.findings import PLACE, PRIVATE
 from turnloom._core.json_columns import stored_schema
 from turnloom._core.ragged import Array, is_list, is_text, numbers, one_chunk
 from turnloom.processing.messages.redact import finder, may_hold
@@ -19,7 +19,7 @@ def rows_with_private_text(batch: pa.Table, regions: Sequence[str]) -> dict[str,
     leaves = [leaf for column in columns for leaf in _texts_in(column, np.arange(len(batch)))]
     coded = pa.concat_arrays([texts for texts, _ in leaves] or [pa.array([], pa.large_string())]).dictionary_encode()
     rows, found = np.concatenate([rows for _, rows in leaves] or [np.zeros(0, np.int64)]), {}
-    for kind in ("email", "phone", "card", "secret"):
+    for kind in PRIVATE:
         holds = may_hold(coded.dictionary, [kind]).copy()
         suspects = coded.dictionary.filter(holds).to_pylist()
         holds[holds] = [any(finder(kind, regions)(text)) for text in suspects]

@@ -17,8 +17,9 @@ from turnloom._core.inputs import batches
 from turnloom._core.ragged import Array
 from turnloom._engine.chunks import on_disk
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.encoding import encode_batch, encode_split, in_one_table, vocabulary_flag
+from turnloom._engine.encoding import encode_batch, encode_split, in_one_table, vocabulary_flag, without_counts
 from turnloom._engine.splits import SourceSplit
+from turnloom.processing.conversations.stretches import has_stretches
 
 _RULED_ROWS = 100_000
 _BATCH_ROWS = 1024
@@ -60,9 +61,9 @@ class TensorCheck:
         split, rows = self._split, len(self._encoded.table)
         kinds = {name: (findings.no_target(objective), rows) for name in counts if (objective := _objective(name))}
         skips = counts.of(Kind.SKIPPED)
-        # A grounded dialogue is skipped round by round.
-        has_rounds = "histories" in split.inputs
-        unit, total = ("encoded rows", rows + sum(skips.values())) if has_rounds else ("rows", len(split.data))
+        # A grounded dialogue is skipped round by round, and a stretch response by response.
+        has_many = "histories" in split.inputs or has_stretches(split.data.features.arrow_schema)
+        unit, total = ("encoded rows", rows + sum(skips.values())) if has_many else ("rows", len(split.data))
         kinds |= {skipped(reason): (findings.left_out(reason, unit), total) for reason in skips}
         option = vocabulary_flag(split.recipe)
         for what in counts.unknown_shares():
@@ -88,7 +89,8 @@ class TensorCheck:
     def _search(self, batch: pa.Table, start: int) -> None:
         counts = Counts()
         encoded = encode_batch(batch, start + np.arange(len(batch)), self._split.recipe)
-        if len(encoded := in_one_table(encoded, self._split.recipe, counts)):
+        # What `combine` counts, such as an answer with no rival, would be true of any row by itself.
+        if len(encoded := in_one_table(without_counts(encoded, counts), self._split.recipe, Counts())):
             counts.update(_without_targets(self._encoded.made(encoded, np.zeros(len(encoded), np.int64), None)))
         if len(batch) == 1:
             for name in filter(counts.get, self._wanted()):

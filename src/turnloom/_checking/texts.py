@@ -22,10 +22,11 @@ from turnloom._checking.findings import (
 from turnloom._checking.private import rows_with_private_text
 from turnloom._core.draws import combine, hash_rows
 from turnloom._core.inputs import Rows, is_given
-from turnloom._core.ragged import Array, Ragged, bytes_of, is_list, one_chunk
+from turnloom._core.ragged import Array, Ragged, is_list
 from turnloom.processing.conversations.dedupe import with_their_groups
 from turnloom.processing.conversations.near_copies import NearCopies
 from turnloom.processing.conversations.prompts import Prompts, are_among, openings
+from turnloom.processing.conversations.stretches import by_response, has_stretches
 from turnloom.processing.conversations.turn_hashes import TurnHashes, numbered_batches
 from turnloom.processing.conversations.wording import Wording
 
@@ -68,7 +69,7 @@ class TextCheck:
             if is_shown:  # the slow part, which a split that only lends its turns is spared
                 self._find_private(batch, start)
         self._find_among_all(rows)
-        if self.findings[NO_LINK].count == self.rows:  # leaving them out would be no remedy
+        if self.findings[NO_LINK].count == self.findings[NO_LINK].total:  # leaving them out would be no remedy
             self.findings[NO_LINK].kind = NO_LINKS_AT_ALL
         elif not wants_links:
             self.findings[NO_LINK].kind = NO_LINK._replace(limit=None)
@@ -77,15 +78,16 @@ class TextCheck:
         turns, wording = TurnHashes.of(batch), Wording.of(batch)
         self.rows += len(batch)
         self._are_reworded.append(~with_their_groups(batch, ~self.seen.add(turns, wording)))
-        self._whole_rows.append(combine(hash_rows(turns.hashes), _label_hashes(batch)))
+        self._whole_rows.append(combine(hash_rows(turns.hashes), wording.settings))
+        answers = by_response(batch)[0] if has_stretches(batch.schema) else batch
         if self._train:
-            rows, responses = turns.long_responses()
+            rows, responses = (turns if answers is batch else TurnHashes.of(answers)).long_responses()
             is_leaked = np.any([are_among(responses, own.turns) for own in self._train], axis=0)
-            self.findings[LEAKAGE].add(batch, start, rows[is_leaked], len(rows))
+            self.findings[LEAKAGE].add(answers, start, rows[is_leaked], len(rows))
             is_copy = np.any([own.near.find(wording) for own in self._train], axis=0)
             self.findings[COPIES_OF_TRAIN].add(batch, start, np.flatnonzero(is_copy), len(batch))
             self._prompts.add(wording)
-        self.findings[NO_LINK].add(batch, start, _unlinked(batch), len(batch))
+        self.findings[NO_LINK].add(answers, start, _unlinked(answers), len(answers))
 
     def _find_private(self, batch: pa.Table, start: int) -> None:
         for kind, rows in rows_with_private_text(batch, self._regions).items():
@@ -107,12 +109,6 @@ class TextCheck:
                 self.findings[kind].add_example(batch, start, row - start)
             if not wanted:
                 break
-
-
-def _label_hashes(batch: pa.Table) -> Array:
-    if "label" not in batch.column_names or pa.types.is_nested(batch["label"].type):
-        return np.zeros(len(batch), np.uint64)
-    return hash_rows(bytes_of(one_chunk(batch["label"]).cast(pa.large_string()).fill_null("")))
 
 
 def _unlinked(batch: pa.Table) -> Array:

@@ -18,7 +18,7 @@ from turnloom._jobs.reading import Fragment
 from turnloom._jobs.trust import check_are_its_files
 from turnloom._output.input_paths import recall
 from turnloom._output.manifest import Manifest, Output
-from turnloom.errors import InputError, SettingsError, TokenizerError
+from turnloom.errors import InputError, SettingsError
 
 
 @click.command("run", params=running_params())
@@ -84,7 +84,7 @@ def _run_again(folder: str, old: Manifest, text: str, is_known: bool, running: d
         if not is_known:
             check_are_its_files(old, job.recipe)
         new = _run(job, **running)
-    except (InputError, SettingsError, TokenizerError) as error:
+    except (InputError, SettingsError) as error:
         raise SettingsError(f"{error}\n{remedy}") from error
     if found := list(differences(old, new)):
         say(f"Unlike in {folder}, {'; '.join(found)}.", "yellow")

@@ -66,6 +66,7 @@ def class_rules(labels: Array, **features: Array) -> Rules:
 
 
 def share_right(credit: Array) -> dict[str, float]:
+    """The metric of a `Rule` that gives each row a `credit` from 0 to 1."""
     return {"accuracy": float(credit.mean())}
 
 

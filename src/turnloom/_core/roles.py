@@ -13,6 +13,7 @@ Message: TypeAlias = dict[str, Any]
 
 NO_TEXT = "[no text]"  # stands for a picture or a deleted message that has replies
 PLACEHOLDER = r"@user\b|\[(?:no text|url|email|phone|card|ip|secret)\]"  # what cleaning and redacting leave
+NO_WORDS = rf"^\s*(?:(?:{PLACEHOLDER})[\s,.:]*)*$"  # matches a text that has nothing else
 CONTINUES = "continues"  # the key of a message that is the rest of the reply before it, as after a prefill
 MEDIA = "image or audio"
 SYSTEM_ROLES = ("system", "developer")
@@ -37,6 +38,11 @@ def by_speaker(texts: Sequence[str], people: Sequence[int]) -> list[tuple[str, s
 def without_address(text: str) -> str:
     """Less the mentions that open it, unless it has nothing else."""
     return _ADDRESS.sub("", text, 1) or text if text.startswith("@") else text
+
+
+def reply_text(text: str) -> str:
+    """What a model may learn to say of a `text`: no opening mention, and nothing if it has only placeholders."""
+    return "" if re.match(NO_WORDS, text) else without_address(text.strip())
 
 
 def without_parts(given: Any) -> Message:

@@ -29,7 +29,7 @@ class Chunks:
     def __init__(self, split: SourceSplit, wanted: Shards) -> None:
         self._split = split
         self.shards: int = split.data.num_shards if what_shards_give(split.data) >= wanted else 1
-        self._has_warned = False
+        self._has_warned, self._reasons = False, set[str]()
 
     def of_shard(self, shard: int, first: int = 0) -> Iterator[pa.Table]:
         """The encoded chunks from number `first` on. Earlier ones are read, but not encoded."""
@@ -43,7 +43,9 @@ class Chunks:
             check_unknown(counts, recipe, self._split.title)
             self._has_warned = self._has_warned or warn_of_unknown(counts, self._split)
             yield encoded
-        warn_of(counts, self._split)
+        if (reasons := set(+counts)) - self._reasons:  # or every shard of every epoch would say the same
+            warn_of(counts, self._split)
+            self._reasons |= reasons
 
 
 def _with_full_tail(tables: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -167,11 +167,12 @@ def _write_cache(split: SourceSplit, path: Path, num_proc: int | None, executor:
 def _combined(given: Spool, recipe: Recipe, counts: Counts, scratch: Path) -> Spool:
     encoded = given.joined()
     tables = iter(recipe.combine(encoded, counts) if len(encoded) else [encoded])
-    if (first := next(tables, encoded[:0])) is encoded:
+    head = list(itertools.islice(tables, 2)) or [encoded[:0]]
+    if len(head) == 1 and head[0] is encoded:
         return given
     scratch.mkdir()
     spool = Spool(scratch)
-    for table in itertools.chain([first], tables):
+    for table in itertools.chain(head, tables):
         spool.append(table)
     return spool
 

@@ -15,7 +15,7 @@ from turnloom._core.counts import Counts, Kind
 from turnloom._core.draws import combine
 from turnloom._core.hashing import code_digest, digest
 from turnloom._core.inputs import batches
-from turnloom._core.json_columns import stored_schema
+from turnloom._core.json_columns import empty_table
 from turnloom._core.ragged import Array, numbers, spans
 from turnloom._core.recipe import Recipe
 from turnloom._engine.collating import Collator
@@ -26,7 +26,7 @@ from turnloom._engine.kept import source_rows
 from turnloom._engine.map_batches import as_table, like, row_hashes
 from turnloom._engine.settings import for_split, load_resources, named_contents
 from turnloom._engine.sources import sources_of
-from turnloom._engine.splits import ENCODING_CODE, input_names
+from turnloom._engine.splits import ENCODING_CODE, input_names, named_splits
 from turnloom._io.storage import PathLike
 from turnloom.errors import SettingsError
 
@@ -74,7 +74,7 @@ def _warn_of_skipped(counts: Counts, recipe: Recipe) -> None:
 def first_copy(split: EncodedSplit, rows: Array) -> pa.Table:
     schema = features_of(split.columns).arrow_schema
     if not len(rows):
-        return pa.Table.from_pylist([], stored_schema(schema)).cast(schema)
+        return empty_table(schema)
     return to_table(split.columns, split.assemble(rows, np.zeros_like(rows)).batch, schema)
 
 
@@ -87,7 +87,7 @@ class BoundRecipe:
                 f"bind needs one whole split as a Dataset, not {type(data).__name__}. "
                 "For a stream, map the recipe itself."
             )
-        [sources] = sources_of({str(data.split or "train").partition("[")[0]: data}, recipe, cache_dir=cache_dir)
+        [sources] = sources_of(named_splits(data), recipe, cache_dir=cache_dir)
         [self._encoded], split = sources.encode(), sources.first
         warn_of(self._encoded.counts, split)
         self._data = split.data.select_columns(split.inputs).with_format("arrow")

@@ -15,10 +15,10 @@ from turnloom.errors import OutputError
 from turnloom.processing._shared.word_recipe import VOCABULARY_FILE
 from turnloom.processing.messages.redact import finder
 from turnloom.processing.messages.secrets import secrets_in
+from turnloom.processing.toolkit.tokenizing.resource import TOKENIZER_FILE
 
 _Decoder: TypeAlias = Callable[[list[list[int]]], list[str]]
 
-_TOKENIZER_FILE = "tokenizer/tokenizer.json"
 _SPACED_MARK = re.compile(r" ?([-_/+=@]) ?|(?<=\w) ?([.:]) (?=\w{16}|/)")  # as WordPiece decodes `sk-1` to `sk - 1`
 
 
@@ -52,7 +52,7 @@ def _texts(column: Column, batch: Batch, rows: int, decode: _Decoder | None) -> 
         if not isinstance(values, Ragged):
             values = Ragged(values.ravel(), np.arange(0, values.size + 1, values.shape[-1]))
         is_token = (values.values >= 0) & (values.values != column.pad)
-        lists = Ragged.from_lengths(values.values[is_token], values.sums(is_token)).to_arrow().to_pylist()
+        lists = values.only(is_token).to_lists()
         yield from ((at * rows // len(lists), text) for at, text in enumerate(decode(lists)))
 
 
@@ -64,9 +64,9 @@ def _decoder(output: Output) -> _Decoder | None:
     if VOCABULARY_FILE in output.manifest["files"]:
         words = dict(enumerate(read(VOCABULARY_FILE).split("\n")))
         return lambda lists: [" ".join(words.get(id, "") for id in ids) for ids in lists]
-    if _TOKENIZER_FILE not in output.manifest["files"]:
+    if TOKENIZER_FILE not in output.manifest["files"]:
         return None
-    backend = tokenizers.Tokenizer.from_str(read(_TOKENIZER_FILE))
+    backend = tokenizers.Tokenizer.from_str(read(TOKENIZER_FILE))
     keeps_spaces = backend.decode(backend.encode("a-b", add_special_tokens=False).ids).strip() == "a-b"
     specials = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
     special = re.compile("|".join(map(re.escape, specials)) or "(?!)")

@@ -14,7 +14,7 @@ from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest, rows_digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array
-from turnloom._core.recipe import Recipe
+from turnloom._core.recipe import Recipe, SideFiles
 from turnloom._engine.chunks import Chunks
 from turnloom._engine.encoded import EncodedSplit
 from turnloom._engine.encoding import warn_of
@@ -23,7 +23,7 @@ from turnloom._engine.mixture import SOURCE_INDEX
 from turnloom._engine.order import Sequential, Shuffled
 from turnloom._engine.packing import packs_of
 from turnloom._engine.rows import OrderedRows
-from turnloom._engine.settings import lasting_settings
+from turnloom._engine.settings import lasting_settings, side_files
 from turnloom._engine.sharding import Shards
 from turnloom._engine.sources import SplitSources
 
@@ -88,6 +88,10 @@ class Feed:
     def origin(self) -> dict[str, Any]:
         """The fields of `migrations.Streamed` that say what is read."""
         raise NotImplementedError
+
+    def side_files(self) -> SideFiles:
+        """Those that say what the ids mean."""
+        return side_files(self.recipe) if self.recipe else {}
 
     def for_workers(self) -> "Feed":
         """A copy that can only make rows, and so takes no texts to another process."""

@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +15,9 @@ from turnloom._core.draws import key_of
 from turnloom._core.hashing import digest
 from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, offsets_of, run_starts
+from turnloom._core.recipe import SideFiles
 from turnloom._formats.base import StoredBlock
-from turnloom._output.manifest import Output
+from turnloom._output.manifest import CARD, SKIPPED, Output
 from turnloom._training.feeds import Block, Feed, Place
 from turnloom._training.grouping import shuffled_runs
 
@@ -55,6 +58,13 @@ class FinishedFeed(Feed):
         self._plan: _Plan | None = None
         self._held: tuple[list[_Stretch], Batch] | None = None
         self._cursor: _Cursor | None = None
+
+    def side_files(self) -> SideFiles:
+        def copy(path: str, sink: IO[bytes]) -> None:
+            with self._output.folder.open(path) as source:
+                shutil.copyfileobj(source, sink)
+
+        return {path: partial(copy, path) for path in self._output.manifest["files"] if path not in (CARD, SKIPPED)}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": None, "_cursor": None}

@@ -8,6 +8,7 @@ import torch
 from turnloom._training.stream import Stream
 from turnloom._training.tree_attention import check_branches
 from turnloom.errors import SettingsError
+from turnloom.processing.toolkit import IGNORED
 
 _TOKENS = 8  # in each conversation of the probe
 _UNPACKED = "Leave out packing, and pass group_by_length=True to turnloom.stream, which also removes most padding."
@@ -62,7 +63,7 @@ def _check_conversations(model: torch.nn.Module, batch: Mapping[str, torch.Tenso
 def _outputs(model: torch.nn.Module, batch: Mapping[str, torch.Tensor], ids: torch.Tensor) -> torch.Tensor:
     """The logits of the second conversation, or from a model that gives none its loss."""
     places = torch.arange(len(ids), device=ids.device)
-    probe = {"input_ids": ids, "position_ids": places % _TOKENS, "labels": ids.where(places > _TOKENS, -100)}
+    probe = {"input_ids": ids, "position_ids": places % _TOKENS, "labels": ids.where(places > _TOKENS, IGNORED)}
     found = model(**{name: probe[name][None] if name in probe else values[:1] for name, values in batch.items()})
     found = found if isinstance(found, Mapping) else {"loss": found[0]}
     outputs: torch.Tensor = found["loss"] if found.get("logits") is None else found["logits"][0, _TOKENS:]

@@ -5,6 +5,7 @@ import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +14,7 @@ from turnloom._core.options import check_count
 from turnloom._core.packed import MASK_GUARD, ancestor_mask
 from turnloom._core.recipe import Recipe
 from turnloom._engine.padding import Padding
+from turnloom._io.storage import PathLike
 from turnloom._training.batches import Batches, Made
 from turnloom._training.callers import check_caller, is_read_ahead, unannounced_epoch
 from turnloom._training.feeds import Feed
@@ -47,10 +49,8 @@ class Stream:
         batches.load_state_dict(saved)  # in the next run, before the first pass
     """
 
-    def __init__(
-        self, feed: Feed, ranks: Ranks, workers: dict[str, Any] | None, padding: Padding | None = None
-    ) -> None:
-        self._feed, self._ranks, self._workers, self._padding = feed, ranks, workers, padding or Padding()
+    def __init__(self, feed: Feed, ranks: Ranks, workers: dict[str, Any] | None, padding: Padding) -> None:
+        self._feed, self._ranks, self._workers, self._padding = feed, ranks, workers, padding
         self._epoch, self._position = 0, Position()  # of the last batch that was handed out
         self._start: Position | None = Position()  # where the next pass starts, or None if in the next epoch
         self._has_restarted = False
@@ -119,6 +119,13 @@ class Stream:
     def batch_sampler(self) -> Any:
         """For Lightning, which announces each epoch by calling `batch_sampler.sampler.set_epoch`."""
         return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self._reach))
+
+    def save_tokenizer(self, folder: PathLike) -> None:
+        """Write the files of the rows' tokenizer, or of their vocabulary, into a folder such as a model's."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, write in self._feed.side_files().items():
+            with Path(folder, Path(path).name).open("wb") as file:
+                write(file)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A state that was loaded for this same epoch still holds."""

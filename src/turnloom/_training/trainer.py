@@ -15,7 +15,6 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from turnloom._core.recipe import Recipe
 from turnloom._engine.collating import as_tensors
-from turnloom._engine.settings import side_files
 from turnloom._training.model_fit import (
     check_batch,
     check_columns,
@@ -94,8 +93,9 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """Save the model, with one of ours the stream's tokenizer, and in a checkpoint the stream's state."""
         super().save_model(output_dir, _internal_call)
-        if isinstance(unwrapped(self.model), MpcBertModel) and self.processing_class is None and self.args.should_save:
-            _save_tokenizer(getattr(self.train_dataset, "recipe", None), Path(output_dir or self.args.output_dir))
+        lacks_tokenizer = isinstance(unwrapped(self.model), MpcBertModel) and self.processing_class is None
+        if lacks_tokenizer and isinstance(self.train_dataset, Stream) and self.args.should_save:
+            self.train_dataset.save_tokenizer(output_dir or self.args.output_dir)
         if isinstance(self.train_dataset, Stream) and output_dir and _internal_call and self.args.should_save:
             # Trainer reads ahead only within a step, so at a checkpoint all that was handed out has been trained on.
             stream = self.train_dataset
@@ -228,7 +228,8 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         taken = parameters_of(self.model)
         if not self.args.remove_unused_columns or taken.isdisjoint(names):  # as with forward(self, **batch)
             return names
-        return [name for name in names if name in {*taken, *self.label_names, "labels"}]
+        kept = {*taken, *self.label_names, "labels", *["position_ids"] * stream.is_packed}
+        return [name for name in names if name in kept]
 
     def _adopt_rows(self, columns: Collection[str], recipe: Recipe | None) -> None:
         """Refuse those that the model cannot take. A model of ours also says how they are scored."""
@@ -285,12 +286,6 @@ class Trainer(StreamMixin, transformers.Trainer):  # type: ignore[misc]
         batches = turnloom.stream(talks, recipe, batch_size=32)
         turnloom.Trainer(model, TrainingArguments("run"), train_dataset=batches).train()
     """
-
-
-def _save_tokenizer(recipe: Recipe | None, folder: Path) -> None:
-    for path, write in side_files(recipe).items() if recipe else ():
-        with (folder / Path(path).name).open("wb") as file:
-            write(file)
 
 
 def _has_streams(data: object) -> bool:

@@ -57,13 +57,13 @@ class Preview:
 def preview_recipe(sources: SplitSources, rows: int, measure: bool) -> Preview:
     """The first rows that `build` would write."""
     ordered, first = OrderedRows.stored(sources.encode(only_looks=True), sources.mixing), sources.first
-    if not len(ordered):
-        lost = "; ".join(filter(None, (counts.in_words() for counts in ordered.encoding_counts())))
-        raise InputError(f"{first.name} has no rows to show{f': {lost}' * bool(lost)}. Check the data and settings.")
     corpus = " and ".join(sources.mixing.names) if sources.mixing else first.provenance.corpus
     preview = Preview(f"{first.recipe.name} on {corpus or 'a dataset'}, {first.name}", len(ordered), Counts())
     for counts in [*ordered.encoding_counts(), *(split.provenance.counts() for split in sources.splits)]:
         preview.counts.update(counts)
+    if not len(ordered):
+        lost = preview.counts.in_words()
+        raise InputError(f"{first.name} has no rows to show{f': {lost}' * bool(lost)}. Check the data and settings.")
     shown = next(ordered.runs(rows))
     picks = ordered.order.at(shown)
     for row, source, number in zip(ordered.table(shown).to_pylist(), picks.sources, picks.rows, strict=True):

@@ -111,7 +111,7 @@ def _dam_column(table: pa.Table, key: str, end: int) -> Iterator[Any]:
         turns = Ragged(np.arange(len(words)), offsets)
         chosen = turns.tail(1) if key == "r" else turns.head(turns.lengths - 1)
         ids = (words if key == "r" else Ragged.join(words, end)).take(chosen.values).merge(chosen.offsets)
-        yield from ids.to_arrow().to_pylist()
+        yield from ids.to_lists()
 
 
 def _embedding_rows(recipe: WordRecipe, width: int | None, extra: int = 0) -> Iterator[list[float]]:

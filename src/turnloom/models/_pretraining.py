@@ -72,13 +72,15 @@ class MpcBertForPreTraining(MpcBertModel):
         return [name for name in _MARKS.values() if name in columns][:1]
 
     def metric(self, found: transformers.EvalPrediction) -> dict[str, float]:
-        return {f"{name}_loss": float(np.mean(losses)) for name, losses in found.predictions.items()}
+        known = {name: losses[~np.isnan(losses)] for name, losses in found.predictions.items()}
+        return {f"{name}_loss": float(losses.mean()) for name, losses in known.items() if len(losses)}
 
     @taking(_COLUMNS)
     def forward(self, **batch: Tensor) -> MpcBertOutput:
         self.check_columns(batch)
-        losses = {name: each.sum() / max(len(each), 1) for name, each in self._objectives(batch)}
-        return MpcBertOutput(loss=torch.stack(list(losses.values())).sum(), losses=losses)
+        by_target = dict(self._objectives(batch))
+        loss = torch.stack([each.sum() / max(len(each), 1) for each in by_target.values()]).sum()
+        return MpcBertOutput(loss=loss, losses={name: each.mean() for name, each in by_target.items()})
 
     def _objectives(self, batch: _Batch) -> Iterator[tuple[str, Tensor]]:
         """Each with the loss of every one of its targets."""

@@ -134,6 +134,8 @@ class MpcBertForResponseSelection(_Task):
         self.pooler, self.dropout, self.response = nn.Linear(size, size), nn.Dropout(_DROPOUT), nn.Linear(size, 1)
 
     def metric(self, found: transformers.EvalPrediction) -> dict[str, float]:
+        if not isinstance(found.label_ids, tuple):
+            raise SettingsError("Responses are ranked within their ctx_id. Keep that column, and set no label_names.")
         labels, groups = found.label_ids
         return metrics.ranking(*(own[labels >= 0] for own in (found.predictions, labels, groups)))
 

@@ -7,7 +7,7 @@ from turnloom._core.draws import hash_rows
 from turnloom._core.ragged import Ragged, bytes_of, numbers, one_chunk
 from turnloom.processing._shared.vocabulary import split_words
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"  # scripts with no spaces between words
 
 
 def words_of(texts: pa.Array) -> tuple[pa.Array, Ragged]:
@@ -15,7 +15,7 @@ def words_of(texts: pa.Array) -> tuple[pa.Array, Ragged]:
     coded = one_chunk(texts).dictionary_encode()
     plain = pc.replace_substring_regex(pc.utf8_lower(coded.dictionary), r"[^\pL\pM\pN ]+", " ")
     if not pc.all(pc.string_is_ascii(plain)).as_py():
-        plain = pc.replace_substring_regex(plain, _UNSPACED, r" \0 ")
+        plain = pc.replace_substring_regex(plain, UNSPACED, r" \0 ")
     words, offsets = split_words(plain)
     words = words.dictionary_encode()
     return words.dictionary, Ragged(numbers(words.indices), offsets).take(numbers(coded.indices))
