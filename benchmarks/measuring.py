@@ -37,6 +37,7 @@ def run_python(arguments: Sequence[object], scratch: Path, variables: Mapping[st
     """With an empty data cache. Compiled kernels and downloaded tokenizers are kept."""
     with tempfile.TemporaryDirectory(dir=scratch) as cache, tempfile.TemporaryFile("w+") as out:
         environment = os.environ | {"HF_DATASETS_CACHE": cache, "HF_UPDATE_DOWNLOAD_COUNTS": "0", **(variables or {})}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         command = [sys.executable, *map(str, arguments)]
         peak = unmapped = 0
         with tempfile.TemporaryFile("w+") as errors:

@@ -1,9 +1,7 @@
-"""Time how HEAD reads chats, in turn with another commit and DuckDB. docs/benchmarks.md has the method."""
+"""Time how turnloom reads chats, in turn with DuckDB. docs/benchmarks.md has the method."""
 
 import argparse
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -23,30 +21,20 @@ _FILES = {
 }
 
 
-def installed(commit: str, scratch: Path) -> Path:
-    """A folder to put on PYTHONPATH, with that commit's turnloom and none of its dependencies."""
-    archive, folder = scratch / "source.tar.gz", Path(tempfile.mkdtemp(dir=scratch))
-    root = Path(__file__).parent.parent
-    subprocess.run(["git", "archive", "--prefix=source/", "--output", archive, commit], cwd=root, check=True)
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, archive], check=True)
-    return folder
-
-
-def race(corpus: str, file: Path, earlier: Path, head: Path, args: argparse.Namespace, scratch: Path) -> None:
+def race(corpus: str, file: Path, args: argparse.Namespace, scratch: Path) -> None:
     def ours(function: str) -> str:
         return _TIMED.format(module="turnloom", function=function, call=_TURNLOOM.format(function))
 
     query = f"duckdb.execute({'from ' + _FILES[corpus][1]!r}, [sys.argv[2]]).to_arrow_table()"
     contenders = {
-        f"`load_dataset` of {args.against}": (ours("load_dataset"), {"PYTHONPATH": str(earlier)}),
-        "`load_dataset`": (ours("load_dataset"), {"PYTHONPATH": str(head)}),
-        "`load_messages`": (ours("load_messages"), {"PYTHONPATH": str(head)}),
-        "DuckDB": (_TIMED.format(module="duckdb", function="execute", call=query), {}),
+        "DuckDB": _TIMED.format(module="duckdb", function="execute", call=query),
+        "`load_messages`": ours("load_messages"),
+        "`load_dataset`": ours("load_dataset"),
     }
     runs = {name: list[Run]() for name in contenders}
     for _ in range(args.repeats + 1):
-        for name, (program, variables) in contenders.items():
-            runs[name].append(run_python(["-c", program, corpus, file], scratch, variables))
+        for name, program in contenders.items():
+            runs[name].append(run_python(["-c", program, corpus, file], scratch))
     base = next(iter(runs.values()))[1:]  # the first round compiles kernels
     for name, (_, *own) in runs.items():
         call = _beside([_call_seconds(run) for run in own], [_call_seconds(run) for run in base])
@@ -60,14 +48,13 @@ def _call_seconds(run: Run) -> float:
 
 
 def _beside(seconds: list[float], base: list[float]) -> str:
-    return f"{statistics.median(seconds):.2f} | {statistics.median(base) / statistics.median(seconds):.1f}"
+    return f"{statistics.median(seconds):.2f} | {statistics.median(seconds) / statistics.median(base):.1f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, required=True, help="workloads.py, which writes the inputs")
     parser.add_argument("--inputs", type=Path, required=True, help="a folder in which to keep the inputs")
-    parser.add_argument("--against", required=True, help="the commit to compare with")
     parser.add_argument("--only", nargs="+", choices=_FILES, default=list(_FILES))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
@@ -75,9 +62,8 @@ def main() -> None:
     folder = workload(args.workloads, args.inputs, "chats", 200_000)
     print("| corpus | reader | rows | seconds | ratio | with imports | ratio | peak MB |\n" + "|---" * 8 + "|")
     with tempfile.TemporaryDirectory(dir=args.inputs) as scratch:
-        earlier, head = installed(args.against, Path(scratch)), installed("HEAD", Path(scratch))
         for corpus in args.only:
-            race(corpus, folder / _FILES[corpus][0], earlier, head, args, Path(scratch))
+            race(corpus, folder / _FILES[corpus][0], args, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, required=True, help="workloads.py, which writes the inputs")
     parser.add_argument("--inputs", type=Path, required=True, help="a folder in which to keep the inputs")
-    parser.add_argument("--steps", type=int, default=6)
+    parser.add_argument("--steps", type=int, default=8)
     args = parser.parse_args()
     path = workload(args.workloads, args.inputs, "reasoning", 3_000) / "reasoning.jsonl"
     talks, tokenizer = turnloom.load_dataset("conversations", data_files=path, split="train"), tokenizer_with("qwen3")
@@ -41,14 +41,11 @@ def main() -> None:
     model.resize_token_embeddings(len(tokenizer))
 
     recipes = {
-        "4 samples, grouped": turnloom.Chat(tokenizer=tokenizer),
+        "1 separate row": turnloom.Chat(tokenizer=tokenizer),
         "1 packed row": turnloom.Chat(tokenizer=tokenizer, packing=True),
         "1 row of trees": turnloom.Chat(tokenizer=tokenizer, packing="tree"),
     }
-    streams = {
-        name: turnloom.stream(talks, recipe, batch_size=1 if recipe.packing else 4, group_by_length=not recipe.packing)
-        for name, recipe in recipes.items()
-    }
+    streams = {name: turnloom.stream(talks, recipe, batch_size=1) for name, recipe in recipes.items()}
     speeds = labelled_tokens_a_second(model, streams, args.steps)
     print("| batches | tokens in an epoch | labelled tokens a second |\n" + "|---" * 3 + "|")
     for name, recipe in recipes.items():

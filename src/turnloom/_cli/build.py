@@ -59,7 +59,7 @@ def run_build(
 ) -> Manifest:
     started = time.monotonic()
     # What can be refused at once is, before a long read.
-    format_named(format, compression).check_installed()
+    format_named(format, compression)
     check_free(Folder(output), arguments["overwrite"])
     load_resources(recipe)
     with _executor(scheduler) as executor:

@@ -100,6 +100,14 @@ def _copy_stretches(source: Array, starts: Array, offsets: Array, target: Array)
             target[np.uint64(at)] = source[np.uint64(at + shift)]
 
 
+@kernel
+def _spread_stretches(source: Array, offsets: Array, starts: Array, target: Array) -> None:
+    for row in range(len(starts)):
+        shift = starts[row] - offsets[row]
+        for at in range(offsets[row], offsets[row + 1]):
+            target[np.uint64(at + shift)] = source[np.uint64(at)]
+
+
 @dataclass(frozen=True, eq=False)
 class Ragged:
     """Lists of numbers of unequal length. Every method works on all rows at once, and returns a new object.
@@ -221,7 +229,9 @@ class Ragged:
         if lengths.max(initial=0) > width:
             raise ValueError(f"A row of {lengths.max()} values does not fit a width of {width}. Cut it first.")
         matrix = np.full((len(self), width), value, self.values.dtype)
-        matrix[np.arange(width)[:: -1 if left else 1] < lengths[:, None]] = self.values
+        starts, size = np.arange(len(self)) * width + (width - lengths) * left, matrix.itemsize
+        source = read_only(np.ascontiguousarray(self.values).view(np.uint8))
+        _spread_stretches(source, self.offsets * size, starts * size, matrix.reshape(-1).view(np.uint8))
         return matrix
 
     def to_lists(self) -> list[list[Any]]:

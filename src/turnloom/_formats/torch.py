@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -11,9 +12,11 @@ import numpy as np
 from turnloom._core.columns import Batch, Column, conform, model_dtype, padded, padded_shape
 from turnloom._core.ragged import Array
 from turnloom._formats.base import Format, StoredBlock
+from turnloom._formats.torch_archive import Tensor, write_tensors
 from turnloom.errors import SettingsError
 
 _READ_ROWS = 1024
+_HELD_BYTES = 300 << 20  # a little over a default shard
 
 
 def require_torch() -> None:
@@ -33,23 +36,20 @@ class Torch(Format):
         return padded(self.columns, batch, self.widths)
 
     def write(self, sink: IO[bytes], pieces: Iterable[dict[str, Array]], rows: int) -> None:
-        import torch
-
-        # `torch.save` wants whole tensors. Backed by nameless files, they can be larger than memory.
-        arrays = {}
+        """A tensor is stored whole, so its rows wait in their own narrow type: on disk, if the shard is a large one."""
+        is_large = rows * self.row_bytes > _HELD_BYTES
         with contextlib.ExitStack() as files:
-            spools = {column.name: files.enter_context(tempfile.TemporaryFile()) for column in self.columns}
+            spools = [files.enter_context(tempfile.TemporaryFile() if is_large else io.BytesIO()) for _ in self.columns]
             for piece in pieces:
-                for column in self.columns:
-                    spools[column.name].write(piece[column.name].astype(model_dtype(column)).reshape(-1).data)
-            for column in self.columns:
-                shape, spool = (rows, *padded_shape(column, self.widths)), spools[column.name]
-                spool.flush()
-                dtype = model_dtype(column)
-                arrays[column.name] = (
-                    np.memmap(spool, dtype, "c", shape=shape) if all(shape) else np.empty(shape, dtype)
+                for column, spool in zip(self.columns, spools, strict=True):
+                    spool.write(piece[column.name].astype(column.dtype, copy=False).reshape(-1).data)
+            tensors = {
+                column.name: Tensor(
+                    model_dtype(column), (rows, *padded_shape(column, self.widths)), _spooled(spool, column)
                 )
-        torch.save({name: torch.from_numpy(array) for name, array in arrays.items()}, sink)
+                for column, spool in zip(self.columns, spools, strict=True)
+            }
+            write_tensors(sink, tensors)
 
     def read(self, source: IO[bytes]) -> Iterator[Batch]:
         import torch
@@ -72,3 +72,9 @@ class Torch(Format):
 
     def _value_bytes(self, column: Column) -> int:
         return np.dtype(model_dtype(column)).itemsize
+
+
+def _spooled(spool: IO[bytes], column: Column) -> Iterator[Array]:
+    spool.seek(0)
+    while block := spool.read(1 << 18):
+        yield np.frombuffer(block, column.dtype)

@@ -74,7 +74,6 @@ def build(
     check_count("num_shards", num_shards)
     check_count("num_proc", num_proc)
     kind, folder, threads = format_named(format, compression), Folder(output, storage_options), thread_count(num_proc)
-    kind.check_installed()
     check_free(folder, overwrite)
     with contextlib.ExitStack() as streams:
         splits = [

@@ -22,12 +22,15 @@ from turnloom._io.permissions import OPEN, create_empty
 from turnloom._io.storage import PathLike, StorageOptions, filesystem, is_remote, replacing
 from turnloom.errors import OutputError
 
+_CACHED_BYTES = 16 << 20
+
 
 class Sink(io.RawIOBase):
     """Hashes and counts what is written, so that nothing is read again for the manifest."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], is_local: bool) -> None:
         self._file, self._hasher, self._size = file, xxhash.xxh3_128(), 0
+        self._frees_pages = is_local and hasattr(os, "posix_fadvise")
         self.failure: OSError | None = None
 
     def writable(self) -> bool:
@@ -43,6 +46,9 @@ class Sink(io.RawIOBase):
                 self.failure = error
                 raise
             self._size += view.nbytes
+            if self._frees_pages and self._size % _CACHED_BYTES < view.nbytes:
+                # The system then uses the same pages again. Finding new ones for gigabytes can take a quarter of a build.
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return view.nbytes
 
     def tell(self) -> int:
@@ -101,7 +107,7 @@ class Folder:
             create_empty(Path(self.path(partial)), self.openness)
         try:
             with self.fs.open(self.path(partial), "wb") as file:
-                sink = Sink(file)
+                sink = Sink(file, self.is_local)
                 try:
                     yield sink
                 except Exception:

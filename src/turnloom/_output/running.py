@@ -44,12 +44,18 @@ def _locally(
     with ThreadPoolExecutor(threads) as pool:
         try:
             futures = [
-                pool.submit(write_shard, build, plan, shard, folder, max(threads // plan.shards, 1), progress)
+                pool.submit(write_shard, build, plan, shard, folder, _threads_for(plan, shard, threads), progress)
                 for plan, shard in tasks
             ]
             return _gathered(futures, lambda rows: None)
         finally:
             stopping.set()
+
+
+def _threads_for(plan: ShardPlan, shard: int, threads: int) -> int:
+    """The last shards, which are fewer than the threads, share them all."""
+    last = plan.shards % threads
+    return threads // last if shard >= plan.shards - last else 1
 
 
 def _gathered(futures: list[Future[Receipt]], advance: Callable[[int], object]) -> dict[str, Receipt]:
