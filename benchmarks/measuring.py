@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,10 +33,10 @@ def workload(writer: Path, inputs: Path, kind: str, size: int) -> Path:
     return folder
 
 
-def run_python(arguments: Sequence[object], scratch: Path, variables: Mapping[str, str] | None = None) -> Run:
+def run_python(arguments: Sequence[object], scratch: Path) -> Run:
     """With an empty data cache. Compiled kernels and downloaded tokenizers are kept."""
     with tempfile.TemporaryDirectory(dir=scratch) as cache, tempfile.TemporaryFile("w+") as out:
-        environment = os.environ | {"HF_DATASETS_CACHE": cache, "HF_UPDATE_DOWNLOAD_COUNTS": "0", **(variables or {})}
+        environment = os.environ | {"HF_DATASETS_CACHE": cache, "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         command = [sys.executable, *map(str, arguments)]
         peak = unmapped = 0

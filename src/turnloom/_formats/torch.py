@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import io
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -37,9 +37,11 @@ class Torch(Format):
 
     def write(self, sink: IO[bytes], pieces: Iterable[dict[str, Array]], rows: int) -> None:
         """A tensor is stored whole, so its rows wait in their own narrow type: on disk, if the shard is a large one."""
-        is_large = rows * self.row_bytes > _HELD_BYTES
+        new_spool: Callable[[], IO[bytes]] = io.BytesIO
+        if rows * self.row_bytes > _HELD_BYTES:
+            new_spool = tempfile.TemporaryFile
         with contextlib.ExitStack() as files:
-            spools = [files.enter_context(tempfile.TemporaryFile() if is_large else io.BytesIO()) for _ in self.columns]
+            spools = [files.enter_context(new_spool()) for _ in self.columns]
             for piece in pieces:
                 for column, spool in zip(self.columns, spools, strict=True):
                     spool.write(piece[column.name].astype(column.dtype, copy=False).reshape(-1).data)

@@ -47,7 +47,7 @@ class Sink(io.RawIOBase):
                 raise
             self._size += view.nbytes
             if self._frees_pages and self._size % _CACHED_BYTES < view.nbytes:
-                # The system then uses the same pages again. Finding new ones for gigabytes can take a quarter of a build.
+                # The system then uses the same pages again. Finding new ones can take a quarter of a build.
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return view.nbytes
 
