@@ -5,6 +5,7 @@ os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile all of turnloom again
 
 import gc
 import importlib.util
@@ -22,6 +23,7 @@ from support import TOY_VOCABULARY
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 datasets.disable_progress_bars()
+gc.set_threshold(20_000)  # as the command does
 
 
 @pytest.fixture(scope="session", autouse=True)

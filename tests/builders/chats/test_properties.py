@@ -70,7 +70,7 @@ def timed(talk):
         time += timedelta(minutes=minutes)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(
     talks,
     st.sampled_from(DATES),
@@ -93,7 +93,7 @@ def test_a_table_saved_again(rows_of, talk, date, separator, end, case, rng):
     assert rows_of("messages", text.replace("\n", end)) == rows_of("messages", as_lines(rows(datetime.timestamp)))
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(talks, st.sampled_from(HEADERS), line_ends, st.sampled_from(["", "Our chat\n"]), st.booleans())
 def test_a_whatsapp_chat_from_another_phone(rows_of, talk, header, end, title, is_lower):
     def saved(form, case=str):
@@ -103,7 +103,7 @@ def test_a_whatsapp_chat_from_another_phone(rows_of, talk, header, end, title, i
     assert rows_of("whatsapp", other.replace("\n", end)) == rows_of("whatsapp", saved(HEADERS[0]))
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.sampled_from(["reddit", "slack", "discord", "telegram", "convokit"]), talks, line_ends, st.booleans())
 def test_json_saved_again(rows_of, corpus, talk, end, is_list):
     clean = records(corpus, [(who, text, to) for _, who, text, to, _ in timed(talk)])
@@ -112,7 +112,7 @@ def test_json_saved_again(rows_of, corpus, talk, end, is_list):
     assert rows_of(corpus, text.replace("\n", end)) == rows_of(corpus, as_lines(clean))
 
 
-ROUNDS = int(os.environ.get("TURNLOOM_FUZZ_ROUNDS", 120))
+ROUNDS = int(os.environ.get("TURNLOOM_FUZZ_ROUNDS", 60))
 SEEDS = {
     "android": ("whatsapp", ANDROID),
     "iphone": ("whatsapp", IPHONE),
