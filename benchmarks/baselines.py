@@ -28,7 +28,7 @@ def map_and_examples(conversations: str, finished: str, output: str) -> float:
     datasets.load_dataset("json", data_files=conversations, split="train").map(tokenize, batched=True)
     with tf.io.TFRecordWriter(output) as writer:
         for batch in rows.with_format("numpy").iter(1000):
-            for row in zip(*(values.tolist() for values in batch.values()), strict=True):
+            for row in zip(*(values.reshape(len(values), -1).tolist() for values in batch.values()), strict=True):
                 example = tf.train.Example()
                 for name, values in zip(batch, row, strict=True):
                     feature = example.features.feature[name]

@@ -46,7 +46,7 @@ def chat(talks: datasets.Dataset, repeats: int) -> None:
     model = transformers.AutoModelForCausalLM.from_pretrained(_CHAT, dtype=torch.float32).train()
 
     def real(batch: Batch) -> torch.Tensor:
-        if "attention_mask" in batch:
+        if "position_ids" not in batch:
             return torch.as_tensor(batch["attention_mask"])
         is_inside = batch["position_ids"] > 0
         return torch.as_tensor(is_inside | is_inside.roll(-1, dims=1))  # and the first token before each

@@ -59,7 +59,7 @@ class HeldOut:
             for rows in split:
                 self._near.add(wording := Wording.of(rows))
                 prompts.add(wording)
-                whole.append(_text_hashes(rows))
+                whole.append(_content_hashes(rows))
             asked.append(prompts.by_row())
         self._prompts = np.unique(np.concatenate(asked))
         self._rows = np.unique(np.concatenate(whole))
@@ -69,7 +69,7 @@ class HeldOut:
         for rows in whole_runs(tables, "group"):
             wording = Wording.of(rows)
             own, is_kept = openings(wording), np.ones(len(rows), bool)
-            is_repeat = are_among(_text_hashes(rows), self._rows)
+            is_repeat = are_among(_content_hashes(rows), self._rows)
             for reason, found in [
                 ("copy of a held-out row", self._near.find(wording) | is_repeat),
                 ("prompt of a held-out row", own.sums(are_among(own.values, self._prompts)) > 0),
@@ -80,9 +80,13 @@ class HeldOut:
             yield rows.filter(is_kept)
 
 
-def _text_hashes(rows: pa.Table) -> Array:
+def _content_hashes(rows: pa.Table) -> Array:
     """Whatever the label, which a test split may hide."""
-    return hash_rows(TurnHashes.of(rows).hashes)
+    if not {"utterances", "messages"}.isdisjoint(rows.column_names):
+        return hash_rows(TurnHashes.of(rows).hashes)
+    names = sorted({*rows.column_names} - _PLACES - {"label", "labels"}) or rows.column_names
+    values = zip(*(rows[name].to_pylist() for name in names), strict=True)
+    return np.array([xxhash.xxh3_64_intdigest(ascii(own).encode()) for own in values], np.uint64)
 
 
 def with_their_groups(rows: pa.Table, flags: Array) -> Array:

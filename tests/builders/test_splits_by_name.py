@@ -93,6 +93,11 @@ def test_the_whole_corpus_is_refused_among_the_files_of_a_shells_glob(tmp_path):
         questions(data_files={"": sorted(tmp_path.iterdir())})
 
 
+def test_a_testset_is_not_for_training(tmp_path):
+    written(tmp_path, "trainset.json", "testset.json")
+    assert questions(data_dir=tmp_path) == {"train": ["trainset.json"], "test": ["testset.json"]}
+
+
 def test_a_split_in_another_format_is_read(tmp_path):
     written(tmp_path, "train.jsonl", "train.csv", "test.csv")
     assert questions(data_dir=tmp_path) == {"train": ["train.jsonl"], "test": ["test.csv"]}

@@ -129,6 +129,11 @@ def test_train_loses_a_held_out_row_however_short(row):
     assert turnloom.dedupe({"train": rows_of(row, other), "test": rows_of(row)})["train"].to_list() == [other]
 
 
+def test_rows_that_share_only_a_category_are_no_repeats():
+    rows = [{"tokens": [at], "language": "en"} for at in range(2)]
+    assert turnloom.dedupe({"train": rows_of(*rows), "test": rows_of(rows[0])})["train"].to_list() == rows[1:]
+
+
 def test_what_dedupe_keeps_is_no_repeat_to_check():
     records = [{"prompt": "Tea?", "chosen": "Always.", "rejected": own} for own in ("No.", "Go away.")]
     talks = turnloom.dedupe(turnloom.from_dataset(rows_of(*records)))

@@ -84,8 +84,8 @@ def split_by_name(path: PurePosixPath) -> str | None:
     """`valid.json` and `dev/a.txt` are validation. The file's own name counts before its folders'."""
     for part in reversed(path.parts):
         for word in re.findall(r"[a-z]+", part.lower()):
-            if word in _SPLIT_WORDS:
-                return _SPLIT_WORDS[word]
+            if split := _SPLIT_WORDS.get(word.removesuffix("set")):
+                return split
     return None
 
 
