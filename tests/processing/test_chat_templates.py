@@ -20,7 +20,7 @@ VISION = r"idefics\d|llava_next|smolvlm"
 # The manual explains each of these. Name, kinds of conversation, and what one side labels beyond the other.
 EXPLAINED = [
     (r"deepseekv4.*", ".*", r"</think>"),
-    (r"laguna(_v2)?|qwen3_5_nothink", "reasoning|think tags", r"(<think>\s*)?Thought \d\.\s*</think>"),
+    (r"laguna(_v2)?|qwen3_5_nothink|minicpmv4_7", "reasoning|think tags", r"(<think>\s*)?Thought \d\.\s*</think>"),
     (r"gemma4_v10", "reasoning", r"<\|channel>thought"),
     (r"diffusion_gemma", "tool|two calls", r"<\|turn>model"),
     (r"gemma4.*", "two calls", r"Looking\.(<turn\|>)?"),

@@ -112,7 +112,7 @@ def test_json_saved_again(rows_of, corpus, talk, end, is_list):
     assert rows_of(corpus, text.replace("\n", end)) == rows_of(corpus, as_lines(clean))
 
 
-ROUNDS = int(os.environ.get("TURNLOOM_FUZZ_ROUNDS", 60))
+ROUNDS = int(os.environ.get("TURNLOOM_FUZZ_ROUNDS", 120))
 SEEDS = {
     "android": ("whatsapp", ANDROID),
     "iphone": ("whatsapp", IPHONE),
