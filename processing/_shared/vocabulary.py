@@ -85,11 +85,11 @@ class Vocabulary:
     def digest(self) -> str:
         return digest(self.words)
 
-    def encode(self, texts: pa.Array) -> Ragged:
-        """Ids, with 0 for a word that is not in the table. A text that repeats is looked up once."""
+    def encode(self, texts: pa.Array, chosen: Array) -> Ragged:
+        """Ids of the chosen texts, with 0 for a word that is not in the table. One that repeats is looked up once."""
         repeats = texts.dictionary_encode()
         text, starts, ends, offsets = _word_bounds(repeats.dictionary)
-        return Ragged(self._table.find(text, starts, ends).clip(0), offsets).take(numbers(repeats.indices))
+        return Ragged(self._table.find(text, starts, ends).clip(0), offsets).take(numbers(repeats.indices)[chosen])
 
     @cached_property
     def _table(self) -> WordTable:

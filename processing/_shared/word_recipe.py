@@ -17,7 +17,7 @@ from turnloom._core.counts import counted, truncated, unknown_among
 from turnloom._core.description import Description, Measures, Turn
 from turnloom._core.inputs import batches, lists, read_numbers, read_texts, refuse
 from turnloom._core.options import option
-from turnloom._core.ragged import Ragged, nest, unnest
+from turnloom._core.ragged import Ragged, copy_stretches, nest, unnest
 from turnloom._core.recipe import Recipe, Resource, Row, SideFiles
 from turnloom.errors import SettingsError
 from turnloom.processing._shared.labels import NO_LABEL, checked_labels
@@ -110,7 +110,7 @@ class WordRecipe(Recipe):
             refuse(batch, np.flatnonzero(words.merge(offsets).sums(words.values < 0)), "word_ids has a negative id")
             words = words.take(chosen.values)
         else:
-            words = self._words.encode(read_texts(batch, "utterances", 1)[0].take(chosen.values))
+            words = self._words.encode(read_texts(batch, "utterances", 1)[0], chosen.values)
         cut = words.tail(limits.words) if limits.keeps_last_words else words.head(limits.words)
         ids, rows = cut.values.astype(np.int32), cut.merge(chosen.offsets)
         counts = {counted("words"): rows.lengths}
@@ -156,10 +156,12 @@ class WordRecipe(Recipe):
         is_used[:, -1] = True
         lengths = np.zeros(is_used.shape, np.int32)
         lengths[is_used] = words.lengths
-        grid = (
-            Ragged.from_lengths(words.values, lengths.ravel()).pad(limits.words).reshape(*lengths.shape, limits.words)
-        )
-        arrays = (grid[:, :-1], lengths[:, :-1], turns, grid[:, -1], lengths[:, -1], batch["label"])
+        # All responses stand after all contexts, so that neither column must be copied out of the other.
+        size, grid = len(batch) * limits.turns, np.zeros((is_used.size, limits.words), words.values.dtype)
+        lines = np.column_stack([np.arange(size).reshape(-1, limits.turns), size + np.arange(len(batch))])
+        copy_stretches(words.values, words.offsets[:-1], grid, lines[is_used] * limits.words, words.lengths)
+        context = grid[:size].reshape(-1, limits.turns, limits.words)
+        arrays = (context, lengths[:, :-1], turns, grid[size:], lengths[:, -1], batch["label"])
         return dict(zip(self._names, arrays, strict=True)) | {"group": batch["group"]}
 
     def _grid_columns(self, raw: bool) -> list[Column]:

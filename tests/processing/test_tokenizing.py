@@ -127,4 +127,4 @@ SPACES = [letter for letter in map(chr, range(0x3001)) if letter.isspace()]
 def test_words_are_split_and_looked_up_as_python_does(known, texts):
     vocabulary = Vocabulary([*known, *" ".join(texts).split()[::2]])
     expected = [[vocabulary.ids.get(word, 0) for word in text.split()] for text in texts]
-    assert vocabulary.encode(pa.array(texts, pa.large_string())).to_arrow().to_pylist() == expected
+    assert vocabulary.encode(pa.array(texts, pa.large_string()), np.arange(len(texts))).to_lists() == expected

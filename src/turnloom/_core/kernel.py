@@ -13,6 +13,7 @@ import xxhash
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,18 +26,20 @@ def kernel(function: F) -> F:
     sources = sorted({inspect.getfile(other) for other in imported} - {inspect.getfile(function)})
     stamp = xxhash.xxh32_hexdigest(b"".join(Path(source).read_bytes() for source in sources))
     function.__qualname__ = f"{function.__name__}_{stamp}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # Inlined, or a kernel that calls another would count references to the arrays in every call.
+    compiled = numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
     with contextlib.suppress(RuntimeError):  # no folder can be written, as in a read-only container
         compiled._cache = _MendingCache(function)
     return cast(F, compiled)
 
 
 class _MendingCache(FunctionCache):  # type: ignore[misc]
-    """numba's own fails on every run once one of its files is cut short."""
+    """numba's own fails on every run once one of its files is cut short, and first imports all of its compiler."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # the allocator, which is all that a compiled kernel links to
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except (EOFError, pickle.UnpicklingError):
             logging.getLogger("turnloom").warning("A kernel in %s is damaged, so it is made again.", self.cache_path)
             self.flush()

@@ -91,21 +91,20 @@ def nest(items: pa.Array, offsets: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), items)
 
 
+def copy_stretches(source: Array, starts: Array, target: Array, places: Array, lengths: Array) -> None:
+    """Each from its start to its place in the flat target. The caller makes sure that they are inside."""
+    given = read_only(np.ascontiguousarray(source).view(np.uint8))
+    starts, places, lengths = (np.ascontiguousarray(own, np.int64) for own in (starts, places, lengths))
+    _copy_bytes(given, starts, target.reshape(-1).view(np.uint8), places, lengths, source.itemsize)
+
+
 @kernel
-def _copy_stretches(source: Array, starts: Array, offsets: Array, target: Array) -> None:
+def _copy_bytes(source: Array, starts: Array, target: Array, places: Array, lengths: Array, item_size: int) -> None:
     """Several times faster than Arrow's `take` on lists, which appends one value at a time."""
     for row in range(len(starts)):
-        shift = starts[row] - offsets[row]
-        for at in range(offsets[row], offsets[row + 1]):
-            target[np.uint64(at)] = source[np.uint64(at + shift)]
-
-
-@kernel
-def _spread_stretches(source: Array, offsets: Array, starts: Array, target: Array) -> None:
-    for row in range(len(starts)):
-        shift = starts[row] - offsets[row]
-        for at in range(offsets[row], offsets[row + 1]):
-            target[np.uint64(at + shift)] = source[np.uint64(at)]
+        start, place = np.uint64(starts[row] * item_size), np.uint64(places[row] * item_size)
+        for at in range(lengths[row] * item_size):
+            target[place + np.uint64(at)] = source[start + np.uint64(at)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,9 +228,8 @@ class Ragged:
         if lengths.max(initial=0) > width:
             raise ValueError(f"A row of {lengths.max()} values does not fit a width of {width}. Cut it first.")
         matrix = np.full((len(self), width), value, self.values.dtype)
-        starts, size = np.arange(len(self)) * width + (width - lengths) * left, matrix.itemsize
-        source = read_only(np.ascontiguousarray(self.values).view(np.uint8))
-        _spread_stretches(source, self.offsets * size, starts * size, matrix.reshape(-1).view(np.uint8))
+        places = np.arange(len(self)) * width + (width - lengths) * left
+        copy_stretches(self.values, self.offsets[:-1], matrix, places, lengths)
         return matrix
 
     def to_lists(self) -> list[list[Any]]:
@@ -245,10 +243,9 @@ class Ragged:
 
 def gather(values: Array, starts: Array, lengths: Array) -> Ragged:
     """A row for each of these stretches of the values. The caller makes sure that they are inside."""
-    offsets, size = offsets_of(lengths), values.itemsize
-    source = read_only(np.ascontiguousarray(values).view(np.uint8))
+    offsets = offsets_of(lengths)
     taken = np.empty(offsets[-1], values.dtype)
-    _copy_stretches(source, starts.astype(np.int64) * size, offsets * size, taken.view(np.uint8))
+    copy_stretches(values, starts, taken, offsets[:-1], lengths)
     return Ragged(taken, offsets)
 
 

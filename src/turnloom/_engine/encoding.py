@@ -6,12 +6,13 @@ import json
 import logging
 import pickle
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -155,7 +156,7 @@ def _write_cache(split: SourceSplit, path: Path, num_proc: int | None, executor:
     scratch.mkdir()
     try:
         spool, counts = Spool(scratch), Counts()
-        for table in _sent(split, executor, thread_count(num_proc)) if executor else _mapped(split, scratch, num_proc):
+        for table in _encoded_tables(split, scratch, num_proc, executor):
             spool.append(without_counts(table, counts))
         spool = _combined(spool, split.recipe, counts, scratch / "combined")
         with replacing(path) as partial:
@@ -183,19 +184,35 @@ def _write_table(table: pa.Table, path: Path) -> None:
         writer.write_table(table)
 
 
-def _sent(split: SourceSplit, executor: Executor, ahead: int) -> Iterator[pa.Table]:
-    """Each task has the rows themselves, so the workers need no file."""
-    size = split.recipe.window_rows * _CHUNKS_A_TASK
-    tasks = (
-        (number * size, as_buffer(rows)) for number, rows in enumerate(batches(split.opened(), split.inputs, size))
+def _encoded_tables(
+    split: SourceSplit, scratch: Path, num_proc: int | None, executor: Executor | None
+) -> Iterator[pa.Table]:
+    threads = thread_count(num_proc)
+    if executor:
+        # Each task has the rows themselves, so the workers need no file.
+        tasks = ((start, as_buffer(rows)) for start, rows in _numbered(split, _CHUNKS_A_TASK))
+        recipe = cloudpickle.dumps(split.recipe)  # with its class, if that is of a script which no worker can import
+        return map_ahead(functools.partial(_encode_task, recipe), tasks, threads, executor)
+    if workers := processes(num_proc, len(split.data)):
+        return _mapped(split, scratch, workers)
+    return map_ahead(
+        lambda chunk: _encode_chunks(*chunk, split.recipe),
+        _numbered(split, 1),
+        1 if split.recipe.holds_gil else threads,
     )
-    recipe = cloudpickle.dumps(split.recipe)  # with its class, if that is of a script which no worker can import
-    return map_ahead(functools.partial(_encode_task, recipe), tasks, ahead, executor)
+
+
+def _numbered(split: SourceSplit, chunks: int) -> Iterator[tuple[int, pa.Table]]:
+    """So many chunks at a time, with the number of their first row."""
+    size = split.recipe.window_rows * chunks
+    with datasets.utils.tqdm(total=len(split.data), unit=" rows", desc=f"Encoding {split.name}") as bar:
+        for number, rows in enumerate(batches(split.opened(), split.inputs, size)):
+            yield number * size, rows
+            bar.update(len(rows))
 
 
 def _encode_task(recipe: bytes, task: tuple[int, pa.Buffer]) -> pa.Table:
-    start, rows = task[0], from_buffer(task[1])
-    return _encode_chunks(rows, range(start, start + len(rows)), _unpickled(recipe), 1)
+    return _encode_chunks(task[0], from_buffer(task[1]), _unpickled(recipe))
 
 
 @functools.lru_cache(maxsize=1)
@@ -204,29 +221,22 @@ def _unpickled(recipe: bytes) -> Any:
     return pickle.loads(recipe)
 
 
-def _encode_chunks(batch: pa.Table, indices: Sequence[int], recipe: Recipe, threads: int) -> pa.Table:
-    def encode(start: int) -> pa.Table:
-        return encode_batch(batch.slice(start, size), indices[start : start + size], recipe)
-
-    size = recipe.window_rows
-    return pa.concat_tables(map_ahead(encode, range(0, len(batch), size), threads), promote_options="permissive")
+def _encode_chunks(first: int, rows: pa.Table, recipe: Recipe) -> pa.Table:
+    size, indices = recipe.window_rows, first + np.arange(len(rows))
+    made = [encode_batch(rows.slice(at, size), indices[at : at + size], recipe) for at in range(0, len(rows), size)]
+    return pa.concat_tables(made, promote_options="permissive")
 
 
-def _mapped(split: SourceSplit, scratch: Path, num_proc: int | None) -> Iterator[pa.Table]:
-    """Without `num_proc`, each batch of the `map` is a chunk for each thread."""
-    if not len(split.data):
-        return
-    workers = processes(num_proc, len(split.data))
-    threads = 1 if workers or split.recipe.holds_gil else thread_count(num_proc)
+def _mapped(split: SourceSplit, scratch: Path, workers: int) -> Iterator[pa.Table]:
     mapped = (
         split.opened()
         .select_columns(split.inputs)
         .with_format("arrow")
         .map(
-            functools.partial(_encode_chunks, recipe=split.recipe, threads=threads),
+            functools.partial(encode_batch, recipe=split.recipe),
             batched=True,
             with_indices=True,
-            batch_size=split.recipe.window_rows * threads,
+            batch_size=split.recipe.window_rows,
             writer_batch_size=1 << 20,
             remove_columns=split.inputs,
             cache_file_name=str(scratch / "mapped.arrow"),

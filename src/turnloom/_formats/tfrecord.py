@@ -36,8 +36,7 @@ class TfRecord(Format):
         )
 
     def write(self, sink: IO[bytes], pieces: Iterable[Array], rows: int) -> None:
-        for piece in pieces:
-            sink.write(piece.data)
+        sink.writelines(map(memoryview, pieces))  # which holds no piece while the next is made
 
     def read(self, source: IO[bytes]) -> Iterator[Batch]:
         held, done = b"", 0

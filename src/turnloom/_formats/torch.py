@@ -2,9 +2,8 @@
 
 import contextlib
 import importlib.util
-import io
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -37,21 +36,24 @@ class Torch(Format):
 
     def write(self, sink: IO[bytes], pieces: Iterable[dict[str, Array]], rows: int) -> None:
         """A tensor is stored whole, so its rows wait in their own narrow type: on disk, if the shard is a large one."""
-        new_spool: Callable[[], IO[bytes]] = io.BytesIO
-        if rows * self.row_bytes > _HELD_BYTES:
-            new_spool = tempfile.TemporaryFile
         with contextlib.ExitStack() as files:
-            spools = [files.enter_context(new_spool()) for _ in self.columns]
-            for piece in pieces:
-                for column, spool in zip(self.columns, spools, strict=True):
-                    spool.write(piece[column.name].astype(column.dtype, copy=False).reshape(-1).data)
+            if rows * self.row_bytes > _HELD_BYTES:
+                values = self._spooled(pieces, files)
+            else:
+                held = list(pieces)
+                values = [[piece[column.name] for piece in held] for column in self.columns]
             tensors = {
-                column.name: Tensor(
-                    model_dtype(column), (rows, *padded_shape(column, self.widths)), _spooled(spool, column)
-                )
-                for column, spool in zip(self.columns, spools, strict=True)
+                column.name: Tensor(model_dtype(column), (rows, *padded_shape(column, self.widths)), own)
+                for column, own in zip(self.columns, values, strict=True)
             }
             write_tensors(sink, tensors)
+
+    def _spooled(self, pieces: Iterable[dict[str, Array]], files: contextlib.ExitStack) -> list[Iterable[Array]]:
+        spools = [(files.enter_context(tempfile.TemporaryFile()), column) for column in self.columns]
+        for piece in pieces:
+            for spool, column in spools:
+                spool.write(piece[column.name].astype(column.dtype, copy=False).reshape(-1).data)
+        return [_read_back(spool, column) for spool, column in spools]
 
     def read(self, source: IO[bytes]) -> Iterator[Batch]:
         import torch
@@ -76,7 +78,7 @@ class Torch(Format):
         return np.dtype(model_dtype(column)).itemsize
 
 
-def _spooled(spool: IO[bytes], column: Column) -> Iterator[Array]:
+def _read_back(spool: IO[bytes], column: Column) -> Iterator[Array]:
     spool.seek(0)
     while block := spool.read(1 << 18):
         yield np.frombuffer(block, column.dtype)

@@ -15,6 +15,7 @@ from turnloom._core.ragged import Array
 
 _STORAGES = {"int64": "LongStorage", "float32": "FloatStorage"}
 _ALIGNMENT = 64  # of a storage in the file, so that `torch.load` can map it
+_WIDENED = 1 << 16  # values at a time, which stay in the processor's cache until they are written
 _HEADER = 30 + 20 + 4  # a member's own, its 64-bit sizes, and the tag and length of its padding
 
 
@@ -34,8 +35,9 @@ def write_tensors(sink: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
             padding = -(sink.tell() + _HEADER + len(member.filename)) % _ALIGNMENT
             member.extra = struct.pack(f"<2sH{padding}x", b"FB", padding)
             with archive.open(member, "w", force_zip64=True) as storage:
-                for piece in tensor.pieces:
-                    storage.write(piece.astype(tensor.dtype).view("uint8").data)
+                for values in (piece.reshape(-1) for piece in tensor.pieces):
+                    for start in range(0, len(values), _WIDENED):
+                        storage.write(values[start : start + _WIDENED].astype(tensor.dtype).view("uint8").data)
 
 
 def _pickled(tensors: Mapping[str, Tensor]) -> bytes:

@@ -95,6 +95,7 @@ def write_rows(
             for total, more in zip(counts, counted, strict=True):
                 total.update(more)
             yield piece
+            del piece  # so that the next block takes its memory, and no new pages
             if progress:
                 progress(done)
 
