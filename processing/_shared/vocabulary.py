@@ -89,7 +89,10 @@ class Vocabulary:
         """Ids of the chosen texts, with 0 for a word that is not in the table. One that repeats is looked up once."""
         repeats = texts.dictionary_encode()
         text, starts, ends, offsets = _word_bounds(repeats.dictionary)
-        return Ragged(self._table.find(text, starts, ends).clip(0), offsets).take(numbers(repeats.indices)[chosen])
+        ids = self._table.find(text, starts, ends).clip(0)
+        if len(self.words) <= 1 << 16:  # which halves the cache
+            ids = ids.astype(np.uint16)
+        return Ragged(ids, offsets).take(numbers(repeats.indices)[chosen])
 
     @cached_property
     def _table(self) -> WordTable:

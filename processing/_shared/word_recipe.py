@@ -112,7 +112,7 @@ class WordRecipe(Recipe):
         else:
             words = self._words.encode(read_texts(batch, "utterances", 1)[0], chosen.values)
         cut = words.tail(limits.words) if limits.keeps_last_words else words.head(limits.words)
-        ids, rows = cut.values.astype(np.int32), cut.merge(chosen.offsets)
+        ids, rows = cut.values, cut.merge(chosen.offsets)
         counts = {counted("words"): rows.lengths}
         if not has_ids:
             counts[unknown_among("words")] = rows.sums(ids == 0)
@@ -157,9 +157,10 @@ class WordRecipe(Recipe):
         lengths = np.zeros(is_used.shape, np.int32)
         lengths[is_used] = words.lengths
         # All responses stand after all contexts, so that neither column must be copied out of the other.
-        size, grid = len(batch) * limits.turns, np.zeros((is_used.size, limits.words), words.values.dtype)
+        size, grid = len(batch) * limits.turns, np.zeros((is_used.size, limits.words), np.int32)
         lines = np.column_stack([np.arange(size).reshape(-1, limits.turns), size + np.arange(len(batch))])
-        copy_stretches(words.values, words.offsets[:-1], grid, lines[is_used] * limits.words, words.lengths)
+        ids = words.values.astype(np.int32, copy=False)
+        copy_stretches(ids, words.offsets[:-1], grid, lines[is_used] * limits.words, words.lengths)
         context = grid[:size].reshape(-1, limits.turns, limits.words)
         arrays = (context, lengths[:, :-1], turns, grid[size:], lengths[:, -1], batch["label"])
         return dict(zip(self._names, arrays, strict=True)) | {"group": batch["group"]}

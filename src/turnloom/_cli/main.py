@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 from collections.abc import Sequence
 
 import click
@@ -51,15 +52,15 @@ def turnloom(owns_process: bool) -> None:
         # Or collections would walk all imported modules, and run for every few rows that are parsed.
         gc.freeze()
         gc.set_threshold(20_000)
-        _keep_freed_memory()
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand each block's arrays back to the system, and fault their pages in again for the next block."""
+def _reuse_freed_memory() -> None:
+    """New pages are slow to get. glibc would hand back each block's, and Arrow would keep its own apart."""
     import ctypes
     import platform
 
     if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # which Arrow reads when it is imported
         for threshold, size in [(_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 128 << 20)]:
             ctypes.CDLL(None).mallopt(threshold, size)
 
@@ -67,6 +68,7 @@ def _keep_freed_memory() -> None:
 def main(args: Sequence[str] | None = None) -> int:
     if args is None:
         gc.set_threshold(0)  # until the imports are done, which leave nothing to collect
+        _reuse_freed_memory()
     try:
         return int(turnloom.main(args, "turnloom", standalone_mode=False, obj=args is None) or 0)
     except click.ClickException as error:
