@@ -8,11 +8,12 @@ import datasets
 
 from turnloom._core.counts import changed
 from turnloom._io.files import File
-from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import REPLIES, FolderCorpus
 from turnloom.builders._readers.fields import Fields
-from turnloom.builders._readers.reader import FileGroup, Reader, holds_objects
+from turnloom.builders._readers.reader import Reader, holds_objects
 from turnloom.builders._readers.values import as_ints, as_texts, shown
+from turnloom.builders.conversations.transcripts import turns_before_eou
 from turnloom.errors import InputError, RecordError
 
 __all__ = ["DailyDialogBuilder"]
@@ -29,9 +30,6 @@ class DailyDialogBuilder(FolderCorpus):
     suffixes = (*FolderCorpus.suffixes, ".txt")
     download_hint = "Its authors publish it at yanran.li/dailydialog."
 
-    def read(self, reader: Reader) -> Iterator[Example]:
-        return self._read_group(FileGroup.of(reader))
-
     def _select(self, files: list[File]) -> list[File]:
         """Beside the splits, which are archives of their own, dialogues_text.txt holds them all again."""
         packed = [file for file in files if file.path.suffix == ".zip" and self._split_of(file.path)]
@@ -45,13 +43,10 @@ class DailyDialogBuilder(FolderCorpus):
     def _is_companion(self, file: File) -> bool:
         return bool(_LABEL_FILE.fullmatch(file.path.name))
 
-    def _read_group(self, group: FileGroup) -> Iterator[Example]:
-        reader, *companions = group.readers()
+    def read(self, reader: Reader) -> Iterator[Example]:
         if holds_objects(reader):
-            rows = self._parsed(reader, lambda fields: self._from_lists(reader, fields))
-        else:
-            rows = self._from_lines(reader, companions)
-        return numbered(reader, rows)
+            return self._parsed(reader, lambda fields: self._from_lists(reader, fields))
+        return self._from_lines(reader, self._companion_readers(reader))
 
     def _from_lists(self, reader: Reader, fields: Fields) -> Iterator[Example]:
         labels = {name: as_ints(fields.take(key, name) or [], key) for name, key in _LABELS.items()}
@@ -80,4 +75,4 @@ class DailyDialogBuilder(FolderCorpus):
 def _texts(line: str) -> list[str]:
     if "__eou__" not in line:
         raise RecordError("short line", f"a line holds turns that each end in __eou__, unlike {shown(line)}")
-    return line.strip().removesuffix("__eou__").split("__eou__")
+    return turns_before_eou(line)

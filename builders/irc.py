@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from turnloom._core.counts import changed
 from turnloom._io.files import File
-from turnloom._io.text import BAD_BYTE, numbered_lines
+from turnloom._io.text import BAD_BYTE, filled_lines
 from turnloom.builders._base.chat_corpus import ChatCorpus
 from turnloom.builders._base.chat_log import ChatLog, Message, names_of
 from turnloom.builders._base.signatures import with_sign
@@ -35,7 +35,7 @@ class IrcBuilder(ChatCorpus):
 
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         [reader] = readers
-        lines = (line for line in numbered_lines(reader.file, reader.encoding) if line[1].strip())
+        lines = filled_lines(reader.file, reader.encoding)
         yield ChatLog(list(reader.records(lines, _Log(reader).message)), in_order=True)
 
 

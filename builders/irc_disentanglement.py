@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from turnloom._core.counts import changed
 from turnloom._io.files import File, plain_path
 from turnloom._io.finding import split_by_name
-from turnloom._io.text import BAD_BYTE, numbered_lines
+from turnloom._io.text import BAD_BYTE, filled_lines
 from turnloom.builders._base.chat_corpus import ChatCorpus
 from turnloom.builders._base.chat_log import ChatLog, Message, Name, names_of
 from turnloom.builders._readers.reader import Reader
@@ -108,7 +108,7 @@ class _Log:
 
     def read(self) -> ChatLog:
         reader = self._reader
-        lines = (line for line in numbered_lines(reader.file, reader.encoding) if line[1].strip())
+        lines = filled_lines(reader.file, reader.encoding)
         # Numbered before they are parsed, so that a skipped line shifts no link.
         records = ((line, (str(index), text)) for index, (line, text) in enumerate(lines))
         self._chat.messages = list(reader.records(records, self._message))

@@ -7,12 +7,12 @@ from typing import Any
 import datasets
 
 from turnloom._io.files import File
-from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import REPLIES, FolderCorpus
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.json_records import Search
 from turnloom.builders._readers.notes import warn
-from turnloom.builders._readers.reader import FileGroup, Reader
+from turnloom.builders._readers.reader import Reader
 from turnloom.builders._readers.values import as_label, as_list, as_objects, as_text, field, plain_name
 from turnloom.processing.conversations.examples import Turn
 
@@ -31,9 +31,6 @@ class MultiWozBuilder(FolderCorpus):
     columns = {**REPLIES, "dialogue_id": datasets.Value("string")}
     download_hint = "It is in the repository github.com/budzianowski/multiwoz."
 
-    def read(self, reader: Reader) -> Iterator[Example]:
-        return self._read_group(FileGroup.of(reader))
-
     def _is_companion(self, file: File) -> bool:
         return file.path.stem.lower() in _LISTS
 
@@ -42,8 +39,8 @@ class MultiWozBuilder(FolderCorpus):
         listed = [_LISTS[file.path.stem.lower()] for file in self._companions]
         return dict.fromkeys(["train", *listed], splits["train"]) if list(splits) == ["train"] else splits
 
-    def _read_group(self, group: FileGroup) -> Iterator[Example]:
-        reader, *lists = group.readers()
+    def read(self, reader: Reader) -> Iterator[Example]:
+        lists = self._companion_readers(reader)
         splits = {id: _LISTS[own.file.path.stem.lower()] for own in lists for id in own.lines(_plain_id)}
         if not lists and reader.file.path.name == "data.json":
             warn(reader, "this holds the test dialogues too. Pass its folder, with valListFile and testListFile.")
@@ -51,10 +48,10 @@ class MultiWozBuilder(FolderCorpus):
         def rows(fields: Fields) -> Iterator[Example]:
             id = as_text(fields.take("dialogueid") or reader.enclosing.key or "", "dialogue_id")
             turns = _turns(fields)
-            if not lists or splits.get(_plain_id(id), "train") == group.split:
+            if not lists or splits.get(_plain_id(id), "train") == reader.split:
                 yield from (row | {"dialogue_id": id} for _, row in self._replies(reader, turns))
 
-        return numbered(reader, self._parsed(reader, rows, _DIALOGUES))
+        return self._parsed(reader, rows, _DIALOGUES)
 
 
 def _plain_id(id: str) -> str:

@@ -8,14 +8,14 @@ from typing import Any
 from turnloom._core.counts import changed
 from turnloom._io.files import File
 from turnloom._io.finding import split_by_name
-from turnloom.builders._base.corpus import Example, numbered
+from turnloom.builders._base.corpus import Example
 from turnloom.builders._base.dialogue_corpus import NO_REPLY, FolderCorpus
 from turnloom.builders._base.grounded import KNOWLEDGE, ONE_SIDE, Choice, knowledge_columns, one_side
 from turnloom.builders._base.signatures import head_of
 from turnloom.builders._readers.fields import Fields
 from turnloom.builders._readers.json_records import Search
 from turnloom.builders._readers.notes import warn
-from turnloom.builders._readers.reader import FileGroup, Reader, objects_of
+from turnloom.builders._readers.reader import Reader, objects_of
 from turnloom.builders._readers.values import as_list, as_object, as_text, as_texts, field, plain_name
 
 __all__ = ["TopicalChatBuilder"]
@@ -35,9 +35,6 @@ class TopicalChatBuilder(FolderCorpus):
     columns = {**ONE_SIDE, **KNOWLEDGE}
     download_hint = "It is the repository github.com/alexa/Topical-Chat, with conversations and reading_sets."
 
-    def read(self, reader: Reader) -> Iterator[Example]:
-        return self._read_group(FileGroup.of(reader))
-
     def _is_companion(self, file: File) -> bool:
         return bool(re.search(r'"(FS1|\w+_wiki_lead_section)"\s*:', head_of(file, self.config.encoding) or ""))
 
@@ -45,11 +42,9 @@ class TopicalChatBuilder(FolderCorpus):
         split, kind = split_by_name(path), re.search("freq|rare", path.name.lower())
         return f"{split}_{kind[0]}" if split and kind else split
 
-    def _read_group(self, group: FileGroup) -> Iterator[Example]:
-        reader, *companions = group.readers()
-        reading_sets = _reading_sets(reader, companions)
-        rows = self._parsed(reader, lambda fields: self._rows(reader, fields, reading_sets), _CONVERSATIONS)
-        return numbered(reader, rows)
+    def read(self, reader: Reader) -> Iterator[Example]:
+        reading_sets = _reading_sets(reader, self._companion_readers(reader))
+        return self._parsed(reader, lambda fields: self._rows(reader, fields, reading_sets), _CONVERSATIONS)
 
     def _rows(self, reader: Reader, fields: Fields, reading_sets: dict[str, Any]) -> Iterator[Example]:
         content = as_list(fields.need("content"), "content")

@@ -34,7 +34,7 @@ class Seq2Seq(TokenizingRecipe):
 
     name = "seq2seq"
     needs = ("utterances", "speakers")
-    uses = (*Responses.USES, "messages")
+    uses = Responses.USES
 
     tokenizer: Any = tokenizer_option("google-t5/t5-small")
     max_length: int = option(512, "Tokens in an input, at most. The oldest turns go first.", minimum=32)

@@ -83,12 +83,12 @@ class Addressee(_TurnLabels):
         if not (self.graph and self._has_labels):
             return encoded
         talks = Conversations(encoded)
-        has_label = _by_addressee(talks)[np.arange(len(encoded)), talks.turns().last].any(axis=1)
+        has_label = talks.by_addressee()[np.arange(len(encoded)), talks.turns().last].any(axis=1)
         return encoded.append_column(skipped("response with no addressee"), pa.array(~has_label))
 
     def assemble(self, batch: pa.Table, pool: Any, draws: Draws) -> Batch:
         talks = Conversations(batch)
-        turns, labels, parents = talks.turns(), _by_addressee(talks), talks.matrix("reply_to").copy()
+        turns, labels, parents = talks.turns(), talks.by_addressee(), talks.matrix("reply_to").copy()
         responses = (np.arange(len(batch)), turns.last)
         parents[responses] = -1  # the response's own link would give its addressee away
         out = self._lay_out(turns, parents, draws)
@@ -170,12 +170,6 @@ class Speaker(_TurnLabels):
             asked_by = np.where(answered >= 0, np.take_along_axis(parents, answered, axis=1), -1)
             scores["the parent's parent"] = asked_by == np.arange(self.max_utr_num)
         return {"speaker": ranking_rules(metrics.speaker, scores, batch[self._names.label].astype(bool), responses)}
-
-
-def _by_addressee(talks: Conversations) -> Array:
-    """Row by turn by earlier turn."""
-    is_theirs: Array = np.tril(talks.matrix("addressees")[:, :, None] == talks.speakers[:, None, :], -1)
-    return is_theirs
 
 
 def _by_responder(turns: Turns) -> Array:

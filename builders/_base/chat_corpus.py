@@ -45,6 +45,14 @@ class ChatCorpus(Corpus):
     _keeps_bots = False  # as responses, unless `drop_bots` does
     _link_advice = "The export may lack the messages that are replied to: export the whole chat, or pass --linked-only."
 
+    def __init__(self, **arguments: Any) -> None:
+        if type(self).read is not ChatCorpus.read:
+            raise SettingsError(
+                f"{type(self).__name__}.read would not be called, since a chat is read whole. Map or filter what "
+                "turnloom.load_messages gives, and pass that to turnloom.cut."
+            )
+        super().__init__(**arguments)
+
     def _chats(self, readers: Sequence[Reader]) -> Iterator[ChatLog]:
         """The chats in one group of files."""
         raise NotImplementedError

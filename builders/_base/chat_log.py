@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from turnloom._core.arrow import STRING, joined
 from turnloom._core.counts import Counts, changed
-from turnloom._core.ragged import nest, offsets_of
+from turnloom._core.ragged import Array, nest, offsets_of
 from turnloom._core.tables import BOT, CUT, FORWARDED, MESSAGES, NOTICE
 from turnloom._io.files import File
 from turnloom.builders._readers.chat_values import as_kept
@@ -99,6 +99,12 @@ def texts(values: Sequence[str | None], counts: Counts | None = None) -> pa.Arra
         return pa.array([value and _SURROGATE.sub("\ufffd", value) for value in values], STRING)
 
 
+def sources_in(files: Sequence[File], unit: str, lines: Array | pa.ChunkedArray) -> pa.Array:
+    """Such as "chat.txt, line 7", from each message's file or from the one that all are in."""
+    paths = texts([str(file.path) for file in files])
+    return joined(paths[0].as_py() if len(paths) == 1 else paths, f", {unit} ", lines)
+
+
 def lists_of(lists: Sequence[Sequence[str]]) -> pa.Array:
     return nest(texts([item for own in lists for item in own]), offsets_of(np.array(list(map(len, lists)), np.int64)))
 
@@ -118,7 +124,6 @@ def _table(logs: list[tuple[int, ChatLog]], config: ChatConfig, counts: Counts) 
 
     said, has_links = texts(column("text"), counts), np.repeat([log.has_links for _, log in logs], sizes)
     marks = {NOTICE: "is_notice", FORWARDED: "is_forwarded", BOT: "is_by_a_bot"}
-    files = texts([str(message.file.path) for message in messages])
     return pa.table(
         {
             "chat": np.repeat([number for number, _ in logs], sizes),
@@ -131,7 +136,7 @@ def _table(logs: list[tuple[int, ChatLog]], config: ChatConfig, counts: Counts) 
             "time": times_of(np.array(column("time"), np.float64)),
             "score": pa.array(column("score"), pa.float64()),
             "kind": kinds_of(said, **{kind: np.array(column(name), bool) for kind, name in marks.items()}),
-            "source": joined(files, ", line ", np.array(column("line"))),
+            "source": sources_in([message.file for message in messages], "line", np.array(column("line"))),
             "names": names_column(column("names")),
             **{
                 name: texts([kept[at] if kept else None for kept in column("kept")])

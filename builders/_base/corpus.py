@@ -155,7 +155,7 @@ class Corpus(TableBuilder):
         return [[file] for file in files]
 
     def _read_group(self, group: FileGroup) -> Iterator[Example]:
-        for reader in group.readers():
+        for reader in group.only([file for file in group.files if file not in self._companions]).readers():
             yield from numbered(reader, self.read(reader))
 
     def _tables_in_parts(self, group: FileGroup) -> Iterator[pa.Table]:
@@ -203,6 +203,9 @@ class Corpus(TableBuilder):
         self._companions = list(companions)
         self._other_files = len(finder.passed_over)
         return found if any(request.split for request in requests) else self._regroup(found)
+
+    def _companion_readers(self, reader: Reader) -> list[Reader]:
+        return FileGroup.of(reader).only(self._companions).readers()
 
     def _read_table(self, reader: Reader, parse: Callable[[TableRow], Any], layout: Layout) -> Iterator[Any]:
         return reader.records(rows_of(reader, layout, self._quoting), parse, unit_of(reader))

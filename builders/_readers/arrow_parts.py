@@ -24,12 +24,16 @@ def is_readable(content: bytes) -> bool:
 
 
 def plain_lines(part: Part) -> bytes | None:
+    content = with_line_feeds(part.content.removeprefix(codecs.BOM_UTF8))
+    return content if content and is_readable(content) else None
+
+
+def with_line_feeds(content: bytes) -> bytes | None:
     """Its lines, each ending in a line feed alone."""
-    content = part.content.removeprefix(codecs.BOM_UTF8)
     content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
     if not content.endswith(b"\n") or content.endswith(b"\n\n"):
         content = content.rstrip(b"\n") + b"\n"
-    return content if b"\r" not in content and is_readable(content) else None
+    return None if b"\r" in content else content
 
 
 def json_table(records: bytes, schema: pa.Schema, others: Literal["ignore", "error"]) -> pa.Table | None:

@@ -13,7 +13,7 @@ from turnloom._core.counts import skipped
 from turnloom._core.roles import MEDIA
 from turnloom._io.files import File
 from turnloom._io.parts import Part
-from turnloom._io.text import BAD_BYTE, numbered_lines, undecodable
+from turnloom._io.text import BAD_BYTE, filled_lines, undecodable
 from turnloom.builders._readers.columnar import columnar_rows, is_columnar
 from turnloom.builders._readers.config import CorpusConfig
 from turnloom.builders._readers.dialects import Layout, Quoting
@@ -68,7 +68,7 @@ class Reader:
         Example:
             reader.lines(lambda line: {"utterances": line.split("|")})
         """
-        lines = (line for line in numbered_lines(self.file, self.encoding) if line[1].strip())
+        lines = filled_lines(self.file, self.encoding)
         return self.records(
             ((at, undecodable(self.encoding) if BAD_BYTE in text else text) for at, text in lines), parse
         )

@@ -12,7 +12,7 @@ from turnloom._core.ragged import Array, numbers, offsets_of
 from turnloom._io.files import File
 from turnloom._io.parts import is_plain_utf8, parts_of
 from turnloom._io.text import RECORD_LIMIT, numbered_lines
-from turnloom.builders._readers.arrow_parts import is_readable
+from turnloom.builders._readers.arrow_parts import is_readable, with_line_feeds
 from turnloom.builders._readers.dialects import Layout, Quoting, cells_of, head_lines, how_saved
 
 _BLOCK_BYTES = 16 << 20
@@ -60,10 +60,9 @@ def _body(file: File) -> bytes | None:
     for part in parts_of(file, re.compile(rb"\n")):
         if not is_readable(part.content):
             return None
-        parts.append(part.content.replace(b"\r\n", b"\n") if b"\r" in part.content else part.content)
-    body = b"".join(parts).partition(b"\n")[2]
-    body = body if body.endswith(b"\n") and not body.endswith(b"\n\n") else body.rstrip(b"\n") + b"\n"
-    has_marks = b"\r" in body or b"\x1a" in body or (not body.isascii() and "\ufeff".encode() in body)
+        parts.append(part.content)
+    body = with_line_feeds(b"".join(parts).partition(b"\n")[2]) or b""
+    has_marks = b"\x1a" in body or (not body.isascii() and "\ufeff".encode() in body)
     return None if has_marks else body
 
 

@@ -21,10 +21,14 @@ def turns_in_text(text: str, has_names: bool) -> list[Any] | None:
     if isinstance(found := parsed(text), list):
         return found
     if "__eou__" in text:
-        return [turn.strip() for turn in text.strip().removesuffix("__eou__").split("__eou__")]
+        return turns_before_eou(text)
     text = text.replace("\r\n", "\n").strip().removesuffix("<|im_end|>")
     for mark in [*_ROLE_MARKS, *[_NAME_MARK] * has_names]:
         before, *parts = mark.split(text)
         if len(parts) > 2 and not before.strip():
             return [{"role": who, "content": said.strip()} for who, said in zip(parts[::2], parts[1::2], strict=True)]
     return None
+
+
+def turns_before_eou(text: str) -> list[str]:
+    return [turn.strip() for turn in text.strip().removesuffix("__eou__").split("__eou__")]

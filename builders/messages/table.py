@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import codes_of, flags, joined, matches, pair_codes, replaced, with_columns
+from turnloom._core.arrow import codes_of, flags, matches, pair_codes, replaced, with_columns
 from turnloom._core.options import flag
 from turnloom._core.ragged import Array, nest, numbers, offsets_of, one_chunk
 from turnloom._core.tables import CUT, MESSAGES
-from turnloom.builders._base.chat_log import texts
+from turnloom.builders._base.chat_log import sources_in
 from turnloom.builders._readers.chat_values import unescaped
 from turnloom.builders._readers.notes import inform, pass_over, warn
 from turnloom.builders._readers.reader import Reader, tally_of
@@ -73,14 +73,14 @@ def _with_fallbacks(table: pa.Table) -> pa.Table:
 
 
 def _finished(table: pa.Table, reader: Reader) -> pa.Table:
-    speakers, [path] = one_chunk(table["speaker"]), texts([str(reader.file.path)]).to_pylist()
+    speakers = one_chunk(table["speaker"])
     is_bot = flags(pc.is_in(speakers, speakers.filter(flags(table["bot"])).drop_null()))
     is_named = numbers(speakers.is_valid()) & numbers(table["name"].is_valid())
     names = pa.StructArray.from_arrays([one_chunk(table["name"]), speakers], ["name", "speaker"]).filter(is_named)
     return with_columns(
         table.drop_columns(["line", *READERS.keys() - {"id", "speaker", "text", "addressee", "score"}]),
         kind=kinds_of(one_chunk(table["text"]), bot=is_bot),
-        source=joined(f"{path}, {reader.unit} ", table["line"]),
+        source=sources_in([reader.file], reader.unit, table["line"]),
         names=nest(names, offsets_of(is_named)),
         in_order=np.zeros(len(table), bool),
     )

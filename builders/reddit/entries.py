@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import codes_of, flags, joined, text_lengths, with_columns
 from turnloom._core.counts import Counts, counted
 from turnloom._core.ragged import Array, numbers, one_chunk
-from turnloom.builders._base.chat_log import kept_in, own_columns, texts
+from turnloom.builders._base.chat_log import kept_in, own_columns, sources_in, texts
 from turnloom.builders._readers import notices
 from turnloom.builders._readers.chat_values import as_id, as_said, as_score, as_speaker, optional_id
 from turnloom.builders._readers.config import ChatConfig
@@ -95,8 +95,7 @@ def table_of(entries: Sequence[Entry], reader: Reader, config: ChatConfig) -> pa
 def placed(columns: dict[str, pa.Array], reader: Reader, lines: Array) -> pa.Table:
     """With `source`, and with `key`, by which posts sort as their ids count: a shorter one is an earlier one."""
     key = joined(pc.utf8_lpad(joined(text_lengths(columns["post"])), 3, "0"), columns["post"])
-    [path] = texts([str(reader.file.path)]).to_pylist()
-    return pa.table(columns | {"key": key, "source": joined(f"{path}, {reader.unit} ", lines)})
+    return pa.table(columns | {"key": key, "source": sources_in([reader.file], reader.unit, lines)})
 
 
 def chats_of(entries: pa.Table, first_chat: int, counts: Counts) -> pa.Table:

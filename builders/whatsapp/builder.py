@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import SPACES, STRING, flags, joined, mapped, text_lengths
+from turnloom._core.arrow import SPACES, STRING, flags, mapped, text_lengths
 from turnloom._core.counts import counted
 from turnloom._core.ragged import Array, Ragged, nest, numbers
 from turnloom._io.files import File
 from turnloom._io.text import BAD_BYTE, RECORD_LIMIT, numbered_lines, too_large, undecodable
 from turnloom.builders._base.chat_corpus import ChatCorpus
-from turnloom.builders._base.chat_log import texts
+from turnloom.builders._base.chat_log import sources_in, texts
 from turnloom.builders._base.signatures import with_sign
 from turnloom.builders._readers.config import TimedConfig
 from turnloom.builders._readers.notes import warn
@@ -81,7 +81,7 @@ class WhatsAppBuilder(ChatCorpus):
                 "text": text,
                 "time": times_of(timeline.seconds(rising=~is_notice)),  # a notice can carry the date of the export
                 "kind": kinds_of(text, notice=is_notice),
-                "source": joined(texts([str(reader.file.path)])[0].as_py(), ", line ", numbered),
+                "source": sources_in([reader.file], "line", numbered),
                 "names": mentioned(whole),
             }
         )

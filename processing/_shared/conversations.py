@@ -50,6 +50,11 @@ class Conversations:
         """Equal for rows that were cut from one thread."""
         return self.values("thread") if "thread" in self._table.column_names else None
 
+    def by_addressee(self) -> Array:
+        """Row by turn by earlier turn: whether the earlier one is by the person who is addressed."""
+        is_theirs: Array = np.tril(self.matrix("addressees")[:, :, None] == self.speakers[:, None, :], -1)
+        return is_theirs
+
     def turns(self, rows: Array | slice = slice(None)) -> Turns:
         lengths, speakers = self.lengths[rows].astype(np.int64), self.speakers[rows].copy()
         starts = self.tokens.offsets[:-1][rows, None] + np.cumsum(lengths, axis=1) - lengths

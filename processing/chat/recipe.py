@@ -25,6 +25,7 @@ from turnloom._core.roles import parsed
 from turnloom._core.tables import RESPONSES
 from turnloom._core.threads import without_collections
 from turnloom.errors import SettingsError
+from turnloom.processing._shared.grounding import GROUNDING_COLUMNS
 from turnloom.processing._shared.labels import IGNORED, response_labels, unread_label
 from turnloom.processing.chat.counting import count_columns, losses, not_shown
 from turnloom.processing.chat.fitting import Fitted, Fitter
@@ -43,7 +44,7 @@ from turnloom.processing.toolkit.tokenizing.spans import styled
 from turnloom.processing.toolkit.tokenizing.tokenizer import Tokenizer
 
 _BYTES_AT_ONCE = 1 << 20  # so that memory does not grow with the length of the conversations
-_USED = ("label", "group", "histories", "persona", "knowledge", "knowledge_candidates", "knowledge_answer_index")
+_USED = ("label", "group", "histories", *GROUNDING_COLUMNS)
 
 
 @dataclass(frozen=True, kw_only=True)

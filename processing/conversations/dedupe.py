@@ -9,7 +9,7 @@ import xxhash
 from turnloom._core.arrow import codes_of, whole_runs
 from turnloom._core.counts import Counts, skipped
 from turnloom._core.draws import hash_rows
-from turnloom._core.ragged import Array, run_starts
+from turnloom._core.ragged import Array, Ragged, run_starts
 from turnloom.processing.conversations.near_copies import NearCopies
 from turnloom.processing.conversations.prompts import Prompts, are_among, openings
 from turnloom.processing.conversations.turn_hashes import TurnHashes
@@ -31,15 +31,12 @@ class Repeats:
     def are_new(self, rows: pa.Table) -> Array:
         """The candidates of one `group` stay or go together, since a metric needs them all."""
         names = self._columns or [name for name in rows.column_names if name not in _PLACES] or rows.column_names
-        values = list(zip(*(rows[name].to_pylist() for name in names), strict=True))
-        starts = _group_starts(rows)
-        sizes, is_new = np.diff(starts, append=len(rows)), []
-        for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
-            content = xxhash.xxh3_64_intdigest(ascii(values[start : start + size]).encode())
+        groups, is_new = Ragged(_value_hashes(rows, names), np.append(_group_starts(rows), len(rows))), []
+        for content in hash_rows(groups).tolist():
             is_new.append(content not in self._seen)
             self._seen.add(content)
         is_other = ~self._near.add(Wording.of(rows)) if self._near else np.ones(len(rows), bool)
-        return np.asarray(np.repeat(np.array(is_new, bool), sizes) & with_their_groups(rows, is_other))
+        return np.asarray(np.repeat(np.array(is_new, bool), groups.lengths) & with_their_groups(rows, is_other))
 
 
 def dedupe(tables: Iterable[pa.Table], repeats: Repeats, counts: Counts) -> Iterator[pa.Table]:
@@ -84,7 +81,10 @@ def _content_hashes(rows: pa.Table) -> Array:
     """Whatever the label, which a test split may hide."""
     if not {"utterances", "messages"}.isdisjoint(rows.column_names):
         return hash_rows(TurnHashes.of(rows).hashes)
-    names = sorted({*rows.column_names} - _PLACES - {"label", "labels"}) or rows.column_names
+    return _value_hashes(rows, sorted({*rows.column_names} - _PLACES - {"label", "labels"}) or rows.column_names)
+
+
+def _value_hashes(rows: pa.Table, names: Sequence[str]) -> Array:
     values = zip(*(rows[name].to_pylist() for name in names), strict=True)
     return np.array([xxhash.xxh3_64_intdigest(ascii(own).encode()) for own in values], np.uint64)
 

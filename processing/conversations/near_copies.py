@@ -75,7 +75,7 @@ def _rows_of(batch: Wording) -> _Rows:
         batch.words.values.astype(np.uint16),
         batch.words.offsets,
         batch.turns.offsets,
-        batch.settings,
+        batch.settings + batch.scores,
     )
 
 
@@ -92,7 +92,7 @@ def _bands(batch: Wording) -> tuple[Array, Array]:
         sketch(by_row.values, by_row.offsets.astype(np.uint64), _BANDS * _BAND_SIZE, 0).to_rows(), np.int64
     )
     bands, rows = hash_rows(Ragged(minima.ravel(), np.arange(0, minima.size + 1, _BAND_SIZE))), np.repeat(rows, _BANDS)
-    return rows, combine(bands, batch.settings[rows]) >> _ROW_BITS << _ROW_BITS
+    return rows, combine(bands, (batch.settings + batch.scores)[rows]) >> _ROW_BITS << _ROW_BITS
 
 
 def _appended(buffer: Array, size: int, values: Array) -> Array:

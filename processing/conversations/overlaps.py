@@ -3,15 +3,14 @@
 import datasets
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from turnloom._core.draws import combine, hash_rows
 from turnloom._core.inputs import is_given
 from turnloom._core.kernel import kernel
-from turnloom._core.ragged import Array, Ragged, bytes_of, is_text, numbers, one_chunk
+from turnloom._core.ragged import Array, bytes_of, numbers, one_chunk
+from turnloom.processing.conversations.cut_ids import read_cut_ids
 from turnloom.processing.conversations.turn_hashes import TurnHashes, numbered_batches
 
-_CHAT_ID = r"^\d{1,9}:\d{1,9}(-\d{1,9})+$"  # a chat's number, and the position in it of each turn
 _SPREADS = (np.inf, 100, 30, 10, 4)  # in how many conversations a long turn may be, and still join them
 
 
@@ -56,14 +55,8 @@ def _threads(batch: pa.Table, turns: TurnHashes) -> Array:
 
 def _messages(batch: pa.Table, turns: TurnHashes) -> tuple[Array, Array]:
     """The turns of rows that were cut from a chat. However short, one is known by its position and its text."""
-    if "id" not in batch.column_names or not is_text(batch["id"].type):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint64)
-    ids = one_chunk(batch["id"]).fill_null("")
-    is_cut = numbers(pc.match_substring_regex(ids, _CHAT_ID))
-    rows = np.flatnonzero(is_cut & (numbers(pc.count_substring(ids, "-")) + 1 == turns.hashes.lengths))
-    parts = Ragged.from_arrow(pc.split_pattern_regex(ids.take(rows), "[:-]").cast(pa.list_(pa.int64())))
-    positions, texts = parts.tail(parts.lengths - 1), turns.hashes.take(rows)
-    places = parts.head(1).values[positions.rows] << 32 | positions.values
+    rows, chats, positions = read_cut_ids(batch, turns.hashes.lengths)
+    texts, places = turns.hashes.take(rows), chats[positions.rows] << 32 | positions.values
     return rows[texts.rows], combine(texts.values, places.astype(np.uint64))
 
 

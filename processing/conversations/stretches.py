@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import pair_codes
 from turnloom._core.ragged import Array, Ragged, is_list, is_text, list_column, numbers, offsets_of, one_chunk, unnest
 from turnloom._core.tables import RESPONSES
+from turnloom.processing.conversations.cut_ids import cut_ids, read_cut_ids
 
 MOST_RESPONSES = 512  # of a stretch
 
@@ -39,7 +40,7 @@ def _parted(rows: pa.Table) -> pa.Table:
         if is_list(field.type) and np.array_equal(numbers(pc.list_value_length(column).fill_null(0)), sizes):
             found = list_column(turns.values(rows, name), places.offsets)
         elif name == "id" and is_text(field.type):
-            found = _ids(column, sizes, turns, owners)
+            found = _ids(rows, sizes, turns, owners)
         else:
             found = own[name] if name in own else column.take(owners)
         columns[name] = found.cast(field.type)
@@ -71,11 +72,8 @@ class _Turns:
         return numbers(pa.array(values).take(found).fill_null(-1))
 
 
-def _ids(ids: pa.Array, sizes: Array, turns: _Turns, owners: Array) -> pa.Array:
-    """An id is the chat's number, and the positions of the turns."""
-    chats, positions = pc.extract_regex(ids, "(?P<chat>[^:]*:?)(?P<positions>.*)").flatten()
-    listed, offsets = unnest(pc.split_pattern(positions, "-"))
-    if not np.array_equal(np.diff(offsets), sizes):
-        return ids.take(owners)
-    own = list_column(listed.take(turns.taken), turns.places.offsets)
-    return pc.binary_join_element_wise(chats.take(owners), pc.binary_join(own, "-"), "")
+def _ids(rows: pa.Table, sizes: Array, turns: _Turns, owners: Array) -> pa.Array:
+    cut, chats, positions = read_cut_ids(rows, sizes)
+    if len(cut) < len(rows):
+        return one_chunk(rows["id"]).take(owners)
+    return cut_ids(chats[owners], Ragged(positions.values[turns.taken], turns.places.offsets))

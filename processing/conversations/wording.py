@@ -14,7 +14,7 @@ from turnloom.processing._shared.words import words_of
 from turnloom.processing.conversations.turn_hashes import turns_of
 
 # Rows that differ in one of these teach different things, however alike their turns are.
-_SETTING = ("label", "score", "speakers", "persona", "rejected", "tools")
+_SETTING = ("label", "speakers", "persona", "rejected", "tools")
 _BEYOND_TURNS = r'"role": ?"(?:system|developer)"|"(?:reasoning_content|thinking|reasoning)":'
 
 
@@ -25,11 +25,13 @@ class Wording(NamedTuple):
         words: The hashes of each turn's words. Those of numbers are odd, and the others even.
         turns: Each row's turns, as indices into those. A row that is no dialogue, such as a sentence pair, has none.
         settings: A hash of what a rewording would leave as it is: such as the speakers, label and system message.
+        scores: A hash of each row's score. Answers that differ in it and in a word are rivals, and no rewordings.
     """
 
     words: Ragged
     turns: Ragged
     settings: Array
+    scores: Array
 
     @classmethod
     def of(cls, batch: pa.Table) -> "Wording":
@@ -41,7 +43,8 @@ class Wording(NamedTuple):
         words, settings = Ragged(hashes[by_turn.values], by_turn.offsets), scramble(turns.lengths.astype(np.uint64))
         for name in filter(batch.column_names.__contains__, (*_SETTING, "messages")):
             settings += _hashes(batch[name], _BEYOND_TURNS if name == "messages" else "")
-        return cls(words, Ragged(np.arange(len(words)), turns.offsets), settings)
+        scores = _hashes(batch["score"], "") if "score" in batch.column_names else np.zeros_like(settings)
+        return cls(words, Ragged(np.arange(len(words)), turns.offsets), settings, scores)
 
 
 def _hashes(column: pa.ChunkedArray, pattern: str) -> Array:

@@ -16,6 +16,7 @@ from turnloom._core.json_columns import stored_schema
 from turnloom._core.ragged import Array, numbers, one_chunk
 from turnloom._core.roles import SYSTEM_ROLES, Message
 from turnloom.processing.conversations import role_names
+from turnloom.processing.conversations.cut_ids import cut_id
 from turnloom.processing.conversations.examples import CONTEXT_TURNS, as_context, model_row, reply_rows, thread_of
 from turnloom.processing.messages.link import LINK_KINDS, Link
 from turnloom.processing.messages.options import CutOptions
@@ -134,7 +135,7 @@ class RoleCut:
         turns = (turns if len(turns) >= len(columns["utterances"]) else nodes[prompts:])[: len(columns["utterances"])]
         is_given = turns[-1]["parent_row"] >= 0
         return {
-            "id": f"{turns[-1]['chat'] % (1 << 32)}:" + "-".join(str(node["position"]) for node in turns),
+            "id": cut_id(turns[-1]["chat"], (node["position"] for node in turns)),
             **{name: turns[-1][name] for name in ("source", "time", "score")},
             "link_kind": LINK_KINDS[Link.GIVEN if is_given else Link.NEXT_TURN].as_py(),
             "link_score": 1.0 if is_given else None,

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnloom._core.arrow import STRING, codes_of, flags, joined, text_lengths
+from turnloom._core.arrow import codes_of, flags, text_lengths
 from turnloom._core.kernel import kernel
 from turnloom._core.ragged import Array, Ragged, list_column, numbers, one_chunk
 from turnloom._core.roles import NO_TEXT
 from turnloom._core.tables import RESPONSES
+from turnloom.processing.conversations.cut_ids import cut_ids
 from turnloom.processing.messages.link import LINK_KINDS, Link
 from turnloom.processing.messages.table import first_mentions, has_text, microseconds
 from turnloom.processing.messages.threads import Threads
@@ -40,7 +41,7 @@ class RowMaker:
         self._is_by_order = self.links == Link.NEXT_TURN
         is_said, texts = has_text(messages), one_chunk(messages["text"])
         self._texts = texts if is_said.all() else pc.if_else(is_said, texts, NO_TEXT)
-        self._positions = one_chunk(messages["position"]).cast(STRING)
+        self._positions = numbers(messages["position"])
         self.text_sizes = text_lengths(self._texts)
         named = pc.coalesce(messages["addressee"], first_mentions(messages)) if in_log_order else messages["addressee"]
         speakers, self._addressees, self._named = codes_of(messages["speaker"], messages["addressee"], named)
@@ -82,7 +83,6 @@ class RowMaker:
         """`responses` are places among all the turns. By default they are the last of each row."""
         messages, offsets, lasts = self._messages, turns.offsets.astype(np.int32), turns.values[turns.offsets[1:] - 1]
         lists = functools.partial(list_column, offsets=offsets)
-        positions = pc.binary_join(lists(self._positions.take(turns.values)), pa.scalar("-", STRING))
         own, is_response = self._of_responses(lasts), np.zeros(len(turns.values), bool)
         is_response[offsets[1:] - 1 if responses is None else responses] = True
         cast = self._cast(turns)
@@ -92,7 +92,7 @@ class RowMaker:
             own |= {"named": lists(cast.named), "seconds_before": lists(seconds.astype(np.float32))}
         return pa.table(
             {
-                "id": joined(numbers(messages["chat"])[lasts] % (1 << 32), ":", positions),
+                "id": cut_ids(numbers(messages["chat"])[lasts], Ragged(self._positions[turns.values], turns.offsets)),
                 "source": own.pop("source"),
                 "utterances": lists(self._texts.take(turns.values)),
                 **{name: lists(values) for name, values in cast._asdict().items() if name != "named"},

@@ -19,12 +19,11 @@ from turnloom.processing._shared.labels import false_responses
 from turnloom.processing.mpc_bert.describing import describe
 from turnloom.processing.mpc_bert.rules import rules_of
 from turnloom.processing.mpc_bert.trees import addressee_turns, two_threads
-from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES, Pool, Views
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES, VIEWS, Pool, Views
 from turnloom.processing.toolkit.negatives import Negatives
 
 Objective = Literal["mlm", "nsp", "rur", "iss", "pcd", "msur", "snd"]
 
-_VIEWS = {"mlm_nsp": {"mlm", "nsp"}, "ar_msr_pcd": {"rur", "iss", "pcd"}, "msur": {"msur"}, "snd": {"snd"}}
 _LINKS = {"addressees": {"pcd"}, "reply_to": {"rur", "pcd", "msur", "snd"}}
 _SETTINGS_OF = {
     "masked_lm_prob": "mlm",
@@ -101,7 +100,7 @@ class MpcBert(ConversationRecipe):
             columns
             | false_responses(batch, self.input_split)
             | {
-                "addressee_turns": to_column(addressee_turns(talks.speakers, talks.matrix("addressees")), np.int32),
+                "addressee_turns": to_column(addressee_turns(talks.by_addressee()), np.int32),
                 "thread_marks": to_column(marks, np.int8),
                 "thread_hash": hash_rows(talks.turns().only(marks == 2).flat()),
             }
@@ -140,7 +139,7 @@ class MpcBert(ConversationRecipe):
         return rules_of(batch)
 
     def _has_view(self, view: str) -> bool:
-        return not _VIEWS[view].isdisjoint(self.objectives)
+        return not VIEWS[view].isdisjoint(self.objectives)
 
     def make_pool(self, encoded: pa.Table) -> Pool:
         talks = Conversations(encoded)
@@ -158,6 +157,6 @@ class MpcBert(ConversationRecipe):
         labels = {"NSP": "next_sentence_labels", "SND": "next_thread_labels"}
         return self._measure_masks(
             batch,
-            {f"{view} view": f"input_mask_{view}" for view in _VIEWS if self._has_view(view)},
+            {f"{view} view": f"input_mask_{view}" for view in VIEWS if self._has_view(view)},
             {title: (batch[name], ("true", "random")) for title, name in labels.items() if name in batch},
         )

@@ -30,10 +30,9 @@ def two_threads(parents: Array) -> Array:
     return marks
 
 
-def addressee_turns(speakers: Array, addressees: Array) -> Array:
+def addressee_turns(is_theirs: Array) -> Array:
     """The addressee's latest earlier turn, or -1: speakers [1, 2, 1] who address [-1, 1, 2] give [-1, 0, 1]."""
-    is_theirs = np.tril(addressees[:, :, None] == speakers[:, None, :], -1)
-    latest: Array = np.where(is_theirs, np.arange(speakers.shape[1]), -1).max(axis=2)
+    latest: Array = np.where(is_theirs, np.arange(is_theirs.shape[2]), -1).max(axis=2)
     return latest
 
 

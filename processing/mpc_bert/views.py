@@ -25,6 +25,7 @@ from turnloom.processing.toolkit.negatives import Negatives
 if TYPE_CHECKING:
     from turnloom.processing.mpc_bert.recipe import MpcBert
 
+VIEWS = {"mlm_nsp": {"mlm", "nsp"}, "ar_msr_pcd": {"rur", "iss", "pcd"}, "msur": {"msur"}, "snd": {"snd"}}
 SEQUENCES = ("input_ids", "input_mask", "segment_ids", "speaker_ids")
 ALL_ISS_LABELS = "masked_sr_all_labels"
 POINTERS = tuple(f"pointer_cd_positions_{end}{number}" for number in (1, 2, 3) for end in ("spk", "adr"))

@@ -9,18 +9,19 @@ import pyarrow.compute as pc
 
 from turnloom._core.arrow import STRING, joined, matches, replaced, text_lengths, with_columns
 from turnloom._core.counts import skipped
-from turnloom._core.inputs import numbered_by, parents_of, per_turn, read_texts
-from turnloom._core.ragged import Array, Ragged, numbers, one_chunk
+from turnloom._core.inputs import is_given, numbered_by, optional_texts, parents_of, per_turn, read_texts
+from turnloom._core.ragged import Array, Ragged, nest, numbers, one_chunk
 from turnloom._core.recipe import SOURCE_ROW, SplitInfo
-from turnloom._core.roles import NO_TEXT, NO_WORDS, without_address
+from turnloom._core.roles import NO_TEXT, NO_WORDS, SYSTEM_ROLES, Message, without_address
 from turnloom.processing._shared.grounding import GROUNDING, GROUNDING_COLUMNS
 from turnloom.processing._shared.offered import offered_rows
 from turnloom.processing._shared.rounds import stripped
+from turnloom.processing.toolkit.objects import read_messages
 
 
 @dataclass(frozen=True)
 class Responses:
-    """One for each row of a batch, or for each round of a grounded dialogue.
+    """One for each row of a batch, each round of a grounded dialogue, or each reply in `messages` that has the loss.
 
     Args:
         texts: Each response.
@@ -52,7 +53,7 @@ class Responses:
     threads: Array
     columns: dict[str, Array]
 
-    USES: ClassVar = ("addressees", "reply_to", "label", "group", "thread", "histories", *GROUNDING_COLUMNS)
+    USES: ClassVar = ("addressees", "reply_to", "label", "group", "thread", "histories", "messages", *GROUNDING_COLUMNS)
 
     @classmethod
     def of(cls, batch: pa.Table, split: SplitInfo, *, grounding: bool = True, predict: bool = False) -> "Responses":
@@ -65,7 +66,7 @@ class Responses:
         """
         unused = [] if grounding else [name for name in GROUNDING_COLUMNS if name in batch.column_names]
         rows = batch.drop_columns(unused)
-        rows = offered_rows(_with_open_replies(rows) if predict else rows, split, wants_negatives=True)
+        rows = offered_rows(_with_open_replies(rows) if predict else _reply_by_reply(rows), split, wants_negatives=True)
         said, turns = read_texts(rows, "utterances", 1)
         said, sizes = stripped(said), turns.lengths
         speakers, addressees = (per_turn(rows, name, sizes) for name in ("speakers", "addressees"))
@@ -106,6 +107,28 @@ class Responses:
             {SOURCE_ROW: numbers(rows[SOURCE_ROW]), skipped("no context"): ~has_context}
             | ({} if predict else of_response),
         )
+
+
+def _reply_by_reply(batch: pa.Table) -> pa.Table:
+    """A conversation with a model is one row. Each of its earlier replies gets a copy that ends there."""
+    if not is_given(batch, "messages").any():
+        return batch
+    said, turns = optional_texts(batch, "utterances")
+    sizes = turns.lengths
+    ends = Ragged.from_lists(list(map(_reply_ends, read_messages(batch, "messages"), sizes.tolist())))
+    if len(ends.values) == len(batch):
+        return batch
+    kept = turns.take(ends.rows).head(ends.values)
+    links = {"speakers", "addressees", "reply_to"}.intersection(batch.column_names)
+    cut = {name: per_turn(batch, name, sizes).take(ends.rows).head(ends.values).to_arrow() for name in links}
+    return with_columns(batch.take(ends.rows), utterances=nest(said.take(kept.values), kept.offsets), **cut)
+
+
+def _reply_ends(messages: list[Message], turns: int) -> list[int]:
+    """Where the messages are not the row's turns, only its last turn is known to be a response."""
+    said = (own for own in messages if own["role"] not in SYSTEM_ROLES)
+    ends = [at for at, own in enumerate(said, 1) if at > 1 and own["role"] == "assistant" and own.get("weight") != 0]
+    return ends if ends[-1:] == [turns] else [turns]
 
 
 def _with_open_replies(batch: pa.Table) -> pa.Table:

@@ -181,3 +181,19 @@ def test_a_subclass_still_reads_each_record(tmp_path):
 
     (tmp_path / "train.txt").write_bytes(ROWS[2])
     assert turnloom.load_dataset(Shouting, data_dir=tmp_path)["train"][0]["utterances"] == ["A B", "F"]
+
+
+def test_so_does_one_of_a_corpus_with_companion_files_and_one_of_a_chat_is_refused(tmp_path):
+    class Last(turnloom.builders.DailyDialogBuilder):
+        def read(self, reader):
+            return list(super().read(reader))[-1:]
+
+    class Silent(turnloom.builders.WhatsAppBuilder):
+        def read(self, reader):
+            return []
+
+    (tmp_path / "dialogues_train.txt").write_text("a __eou__ b __eou__ c __eou__\n")
+    (tmp_path / "dialogues_act_train.txt").write_text("1 2 3\n")
+    assert turnloom.load_dataset(Last, data_dir=tmp_path)["train"]["acts"] == [[1, 2, 3]]
+    with pytest.raises(turnloom.SettingsError, match="load_messages"):
+        turnloom.load_dataset(Silent, data_dir=tmp_path)

@@ -148,3 +148,9 @@ def test_every_response_of_one_person_can_leak():
     leaked, other = "This is a reply of more than six words.", "And this is another one of that length."
     data = {"train": chat("Tea?", leaked), "test": chat("Milk?", leaked, "Sugar?", other)}
     assert turnloom.check(data)["leakage"] == {"test": 0.5}
+
+
+def test_check_and_dedupe_agree_that_other_votes_make_no_other_row():
+    rows = datasets.Dataset.from_dict({"utterances": [["tea?", "yes"]] * 2, "score": [1.0, 5.0]})
+    [repeats] = [own for own in turnloom.check(rows)["findings"] if own["kind"] == "repeated rows"]
+    assert repeats["count"] == len(turnloom.dedupe(rows)) == 1

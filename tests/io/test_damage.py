@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import turnloom
-from support import files_of, sample, serving_folder
+from support import files_of, run_python, sample, serving_folder
 from turnloom._samples import sample_folder
 from turnloom.builders._readers.pickle_memo import has_sound_memo
 
@@ -122,3 +122,12 @@ def test_the_memo_check_walks_any_pickle_to_its_end(value, protocol):
     for written in (data, pickletools.optimize(data)):
         assert has_sound_memo(np.frombuffer(written, np.uint8))
         assert not has_sound_memo(np.frombuffer(written[:-1] + b"r\xff\xff\xff\x7f.", np.uint8))
+
+
+def test_a_cached_kernel_runs_without_the_compiler(tmp_path):
+    (tmp_path / "ones.py").write_text(
+        "import sys, numpy as np\nfrom turnloom._core.kernel import kernel\n"
+        "@kernel\ndef f(x): return np.exp(np.arange(x) * 0.0)\n"
+        "print(f(2), 'numba.np.arraymath' in sys.modules)"
+    )
+    assert [run_python("ones.py", cwd=tmp_path).stdout for _ in range(2)] == ["[1. 1.] True\n", "[1. 1.] False\n"]

@@ -61,6 +61,8 @@ def test_llama_factory_gets_its_own_layout_only_where_it_would_misread_openais(t
 
     turnloom.build(talks, Chat(style="messages"), out := tmp_path / "out", "jsonl")
     plain, with_calls = read(out)
+    turnloom.stream(out, batch_size=1).save_tokenizer(tmp_path / "model")
+    assert not any((tmp_path / "model").iterdir())
     assert plain == {"messages": CONVERSATIONS["system"], "tools": ""}
     assert [own["role"] for own in with_calls["messages"]] == ["user", "function_call", "observation", "assistant"]
     assert json.loads(with_calls["messages"][1]["content"]) == [call["function"] for call in BARE_CALLS]

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import json
 
 import pytest
 import torch
@@ -245,3 +246,29 @@ def test_a_last_batch_of_one_row_does_not_stop_a_map():
     talks = numbered_talks(range(3))
     rows = talks.map(BiEncoder(negatives=1), batched=True, batch_size=2, remove_columns=talks.column_names)
     assert list(rows["negative"]) == rows["positive"][::-1]
+
+
+def test_each_reply_of_a_model_that_has_the_loss_is_a_response(tmp_path):
+    def turns(*texts, **marks):
+        said = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+        return {
+            "messages": [
+                {"role": "system", "content": "Be kind."},
+                *(own | marks.get(own["content"], {}) for own in said),
+            ]
+        }
+
+    records = [
+        turns("a", "b", "c", "d", "e", "f", "g", d={"weight": 0}),
+        turns("h", "i"),
+        turns(*"jklm") | {"label": False},
+    ]
+    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, records)))
+    talks = turnloom.load_dataset("conversations", data_dir=tmp_path, split="train")
+    pairs = turnloom.prepare(talks, turnloom.BiEncoder(keep_columns=["id"]))
+    assert list(zip(pairs["id"], pairs["positive"], strict=True)) == [("0", "b"), ("0", "f"), ("1", "i")]
+    assert pairs["anchor"][:2] == ["a", "speaker 1: e\nspeaker 2: d\nspeaker 1: c\nspeaker 2: b\nspeaker 1: a"]
+    recipe = turnloom.Seq2Seq()
+    first = recipe.tokens.decode(turnloom.prepare(talks, recipe)[0]["input_ids"])
+    assert first == "system: Be kind. speaker 1: a speaker 2 to speaker 1:</s>"
+    assert len(turnloom.prepare(talks, turnloom.BiEncoder(predict=True))) == len(talks)

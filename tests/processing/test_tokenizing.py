@@ -1,5 +1,7 @@
 import pickle
 
+import datasets
+import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
@@ -119,7 +121,7 @@ def test_a_tokenizer_without_the_needed_tokens_is_refused():
         turnloom.prepare(sample("ubuntu-irc"), turnloom.MpcBert(tokenizer="openai-community/gpt2"))
 
 
-WORDS = st.text("ab\0é", min_size=1, max_size=10)
+WORDS = st.text("ab\0é", min_size=1, max_size=16)
 SPACES = [letter for letter in map(chr, range(0x3001)) if letter.isspace()]
 
 
@@ -128,3 +130,11 @@ def test_words_are_split_and_looked_up_as_python_does(known, texts):
     vocabulary = Vocabulary([*known, *" ".join(texts).split()[::2]])
     expected = [[vocabulary.ids.get(word, 0) for word in text.split()] for text in texts]
     assert vocabulary.encode(pa.array(texts, pa.large_string()), np.arange(len(texts))).to_lists() == expected
+
+
+@pytest.mark.parametrize("size", [(1 << 16) - 2, (1 << 16) - 1])
+def test_the_last_word_keeps_its_id_where_the_cache_changes_its_type(size):
+    words = [f"word number {number}".replace(" ", "_") for number in range(size)]
+    talks = datasets.Dataset.from_dict({"utterances": [[words[0], words[-1]]], "group": [0]})
+    [row] = turnloom.prepare(talks, turnloom.Dam(vocabulary=words))
+    assert (row["turns"][0][0], row["response"][0]) == (2, size + 1)

@@ -18,7 +18,6 @@ from turnloom._engine.splits import Data, named_splits
 from turnloom._io.loaded import LoadedRows
 from turnloom.builders import Corpus
 from turnloom.builders._readers.config import CorpusConfig
-from turnloom.errors import SettingsError
 
 
 def from_dataset(
@@ -36,8 +35,6 @@ def from_dataset(
         talks = turnloom.from_dataset(faq, columns={"question": "title", "answer": "body"})
     """
     splits = named_splits(dataset)
-    if not splits:
-        raise SettingsError("The dataset holds no splits.")
     files = {split: _as_file(split, rows) for split, rows in splits.items()}
     names = CorpusConfig(columns=columns or ()).columns  # type: ignore[arg-type]
     corpus = corpus or corpus_of(list(files.values()), "utf-8", names)

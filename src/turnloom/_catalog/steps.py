@@ -153,8 +153,6 @@ def by_response(data: Data, *, cache_dir: PathLike | None = None) -> Any:
 
 def _splits_of(data: Data) -> dict[str, Rows]:
     splits = named_splits(data)
-    if not splits:
-        raise SettingsError("The data holds no splits.")
     for name, rows in splits.items():
         check_kind(name, rows)
     return splits

@@ -21,8 +21,8 @@ from turnloom._checking.findings import (
 )
 from turnloom._checking.private import rows_with_private_text
 from turnloom._core.draws import combine, hash_rows
-from turnloom._core.inputs import Rows, is_given
-from turnloom._core.ragged import Array, Ragged, is_list
+from turnloom._core.inputs import Rows, ends_unlinked, is_given
+from turnloom._core.ragged import Array
 from turnloom.processing.conversations.dedupe import with_their_groups
 from turnloom.processing.conversations.near_copies import NearCopies
 from turnloom.processing.conversations.prompts import Prompts, are_among, openings
@@ -87,7 +87,9 @@ class TextCheck:
             is_copy = np.any([own.near.find(wording) for own in self._train], axis=0)
             self.findings[COPIES_OF_TRAIN].add(batch, start, np.flatnonzero(is_copy), len(batch))
             self._prompts.add(wording)
-        self.findings[NO_LINK].add(answers, start, _unlinked(answers), len(answers))
+        # A row with a `link_kind` and no parent is known to start a thread.
+        unlinked = np.flatnonzero(ends_unlinked(answers) & ~is_given(answers, "link_kind"))
+        self.findings[NO_LINK].add(answers, start, unlinked, len(answers))
 
     def _find_private(self, batch: pa.Table, start: int) -> None:
         for kind, rows in rows_with_private_text(batch, self._regions).items():
@@ -109,12 +111,3 @@ class TextCheck:
                 self.findings[kind].add_example(batch, start, row - start)
             if not wanted:
                 break
-
-
-def _unlinked(batch: pa.Table) -> Array:
-    """A row with a `link_kind` and no parent is known to start a thread."""
-    given = np.flatnonzero(is_given(batch, "reply_to") & ~is_given(batch, "link_kind"))
-    if not len(given) or not (is_list(kind := batch["reply_to"].type) and pa.types.is_integer(kind.value_type)):
-        return given[:0]
-    last = Ragged.from_arrow(batch["reply_to"].take(given)).tail(1)
-    return np.compress(last.sums(last.values >= 0) == 0, given)

@@ -200,3 +200,13 @@ def _innermost(values: Array, levels: list[Array]) -> Ragged:
 
 def _wrong_type(batch: pa.Table, name: str, wanted: str) -> InputError:
     return InputError(f"The column {name} must hold {wanted}, but its type is {batch[name].type}. Convert it first.")
+
+
+def ends_unlinked(batch: pa.Table) -> Array:
+    """Flags the rows that have a `reply_to`, in which the last turn answers none."""
+    flags = np.array(is_given(batch, "reply_to"))
+    if not (flags.any() and is_list(kind := batch["reply_to"].type) and pa.types.is_integer(kind.value_type)):
+        return np.zeros_like(flags)
+    last = Ragged.from_arrow(batch["reply_to"].filter(flags)).tail(1)
+    flags[flags] = last.sums(last.values >= 0) == 0
+    return flags

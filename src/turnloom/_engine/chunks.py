@@ -15,7 +15,7 @@ import pyarrow as pa
 from turnloom._cache.leases import hold
 from turnloom._core.counts import Counts
 from turnloom._core.inputs import batches
-from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, warn_of, warn_of_unknown
+from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, untold, warn_of, warn_of_unknown
 from turnloom._engine.sharding import Shards, what_shards_give
 from turnloom._engine.splits import SourceSplit
 from turnloom._io.storage import writing_cache
@@ -29,7 +29,7 @@ class Chunks:
     def __init__(self, split: SourceSplit, wanted: Shards) -> None:
         self._split = split
         self.shards: int = split.data.num_shards if what_shards_give(split.data) >= wanted else 1
-        self._has_warned, self._reasons = False, set[str]()
+        self._told = set[str]()  # or every shard of every epoch would say the same
 
     def of_shard(self, shard: int, first: int = 0) -> Iterator[pa.Table]:
         """The encoded chunks from number `first` on. Earlier ones are read, but not encoded."""
@@ -41,11 +41,10 @@ class Chunks:
             indices = (shard << 32) + number * size + np.arange(len(chunk))
             encoded = in_one_table(encode_batch(chunk, indices, recipe), recipe, counts)
             check_unknown(counts, recipe, self._split.title)
-            self._has_warned = self._has_warned or warn_of_unknown(counts, self._split)
+            warn_of_unknown(counts, self._split, self._told)
             yield encoded
-        if (reasons := set(+counts)) - self._reasons:  # or every shard of every epoch would say the same
+        if untold(+counts, self._told):
             warn_of(counts, self._split)
-            self._reasons |= reasons
 
 
 def _with_full_tail(tables: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -1,4 +1,4 @@
-"""From text rows to token rows, by `Dataset.map`. They are cached as one Arrow file that can be read at any row."""
+"""From text rows to token rows. They are cached as one Arrow file that can be read at any row."""
 
 import functools
 import itertools
@@ -6,7 +6,7 @@ import json
 import logging
 import pickle
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
@@ -116,6 +116,13 @@ def in_one_table(encoded: pa.Table, recipe: Recipe, counts: Counts) -> pa.Table:
     return pa.concat_tables(tables or [rows[:0]]).combine_chunks()
 
 
+def untold(reasons: Iterable[str], told: set[str]) -> list[str]:
+    """Those of which no warning was given yet. They are then among the `told`."""
+    found = [reason for reason in reasons if reason not in told]
+    told.update(found)
+    return found
+
+
 def warn_of(counts: Counts, split: SourceSplit) -> None:
     """For the functions that return rows and write no manifest."""
     if words := counts.in_words():
@@ -134,15 +141,13 @@ def check_unknown(counts: Counts, recipe: Recipe, title: str) -> None:
         )
 
 
-def warn_of_unknown(counts: Counts, split: SourceSplit) -> bool:
-    """Whether so much of the text is lost that a warning was given."""
+def warn_of_unknown(counts: Counts, split: SourceSplit, told: set[str] | None = None) -> None:
     shares = {what: share for what, share in counts.unknown_shares().items() if share > _UNKNOWN_SHARE}
-    for what, share in shares.items():
+    for what in untold(shares, set() if told is None else told):
         _log.warning(
             "%s: %.0f%% of the %s are unknown, so their text is lost. Check that %s suits the language.",
-            *(split.title, 100 * share, what, vocabulary_flag(split.recipe)),
+            *(split.title, 100 * shares[what], what, vocabulary_flag(split.recipe)),
         )
-    return bool(shares)
 
 
 def vocabulary_flag(recipe: Recipe) -> str:
@@ -195,6 +200,7 @@ def _encoded_tables(
         return map_ahead(functools.partial(_encode_task, recipe), tasks, threads, executor)
     if workers := processes(num_proc, len(split.data)):
         return _mapped(split, scratch, workers)
+    # `Dataset.map` would let the threads wait while it writes each batch to a file, which is only read again.
     return map_ahead(
         lambda chunk: _encode_chunks(*chunk, split.recipe),
         _numbered(split, 1),

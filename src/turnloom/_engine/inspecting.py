@@ -9,8 +9,8 @@ import datasets
 import numpy as np
 import pyarrow as pa
 
-from turnloom._core.inputs import HEAD_ROWS, Rows, batches, features_in
-from turnloom._core.ragged import Array, Ragged, numbers
+from turnloom._core.inputs import HEAD_ROWS, Rows, batches, ends_unlinked, features_in
+from turnloom._core.ragged import Array, numbers
 from turnloom._core.recipe import Recipe, SplitInfo
 from turnloom._core.tables import CUT, LOG_ORDER, MESSAGES, RESPONSES
 from turnloom.builders import _CORPORA, Corpus
@@ -110,10 +110,8 @@ def _warn_of_unlinked(title: str, rows: Rows) -> None:
     seen = unlinked = 0
     names = ["reply_to", *[RESPONSES] * has_stretches(features_in(rows).arrow_schema)]
     for batch in _first_batches(rows, names):
-        column = (by_response(batch)[0] if names[1:] else batch)["reply_to"].drop_null()
-        if pa.types.is_list(column.type) and pa.types.is_integer(column.type.value_type):
-            parents = Ragged.from_arrow(column)
-            seen, unlinked = seen + len(column), unlinked + int((parents.tail(1).values < 0).sum())
+        answers = by_response(batch)[0] if names[1:] else batch
+        seen, unlinked = seen + len(answers["reply_to"].drop_null()), unlinked + int(ends_unlinked(answers).sum())
     if unlinked:
         of_which = "the first " if isinstance(rows, datasets.IterableDataset) else ""
         remedy = "Pass --linked-only (linked_only=True) to leave them out." if unlinked < seen else "None has a link."

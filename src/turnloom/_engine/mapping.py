@@ -20,7 +20,7 @@ from turnloom._core.ragged import Array, numbers, spans
 from turnloom._core.recipe import Recipe
 from turnloom._engine.collating import Collator
 from turnloom._engine.encoded import EncodedSplit
-from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, warn_of
+from turnloom._engine.encoding import check_unknown, encode_batch, in_one_table, untold, warn_of
 from turnloom._engine.inspecting import info_of_batch
 from turnloom._engine.kept import source_rows
 from turnloom._engine.map_batches import as_table, like, row_hashes
@@ -62,13 +62,12 @@ def of_batch(recipe: Recipe, batch: Any, indices: Sequence[int] | None) -> Any:
 
 def _warn_of_skipped(counts: Counts, recipe: Recipe) -> None:
     """Once for each reason, since no batch knows whether it is the last."""
-    for reason, number in counts.of(Kind.SKIPPED).items():
-        if reason not in recipe._from_calls:
-            recipe._from_calls[reason] = None
-            _log.warning(
-                "%s skipped %d of a batch's rows (%s), and may skip more. recipe.bind(rows) counts them all.",
-                *(recipe.name, number, reason),
-            )
+    skips = counts.of(Kind.SKIPPED)
+    for reason in untold(skips, recipe._from_calls.setdefault("told", set())):
+        _log.warning(
+            "%s skipped %d of a batch's rows (%s), and may skip more. recipe.bind(rows) counts them all.",
+            *(recipe.name, skips[reason], reason),
+        )
 
 
 def first_copy(split: EncodedSplit, rows: Array) -> pa.Table:

@@ -96,6 +96,8 @@ def splits_of(
 
 
 def named_splits(data: Data) -> dict[str, Rows]:
+    if isinstance(data, Mapping) and not data:
+        raise SettingsError("The data holds no splits.")
     return dict(data) if isinstance(data, Mapping) else {_name_of(data): data}
 
 
@@ -116,8 +118,6 @@ def splits_by_source(
         raise SettingsError(f"The recipe must be an object such as turnloom.MpcBert(), not {recipe!r}.")
     names = dict.fromkeys(name for named in sources.values() for name in named)
     check_has_split(names, only)
-    if not names:
-        raise SettingsError("The data holds no splits.")
     seen = _inspected(sources, recipe, only)
     load_resources(recipe)
     if any(for_split(recipe, split).needs_fit() for _, _, split in seen):

@@ -78,7 +78,7 @@ class Format:
 
     @property
     def block_rows(self) -> int:
-        """Rows that are converted and written at a time. Manifests that do not give it rely on this very rule."""
+        """Rows that are converted and written at a time."""
         return min(max(_BLOCK_BYTES // self.row_bytes, 1), 8192)
 
     @property

@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import IO, ClassVar, cast
 
 import numpy as np
@@ -36,7 +37,7 @@ class TfRecord(Format):
         )
 
     def write(self, sink: IO[bytes], pieces: Iterable[Array], rows: int) -> None:
-        sink.writelines(map(memoryview, pieces))  # which holds no piece while the next is made
+        sink.writelines(map(attrgetter("data"), pieces))  # a loop would hold a piece while the next is made
 
     def read(self, source: IO[bytes]) -> Iterator[Batch]:
         held, done = b"", 0

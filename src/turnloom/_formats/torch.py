@@ -49,7 +49,7 @@ class Torch(Format):
             write_tensors(sink, tensors)
 
     def _spooled(self, pieces: Iterable[dict[str, Array]], files: contextlib.ExitStack) -> list[Iterable[Array]]:
-        spools = [(files.enter_context(tempfile.TemporaryFile()), column) for column in self.columns]
+        spools = [(files.enter_context(tempfile.TemporaryFile()), column) for column in self.columns]  # noqa: SIM115
         for piece in pieces:
             for spool, column in spools:
                 spool.write(piece[column.name].astype(column.dtype, copy=False).reshape(-1).data)

@@ -77,3 +77,8 @@ def undecodable(encoding: str) -> RecordError:
         "undecodable bytes",
         f"some bytes are not {encoding}; name the file's encoding with --encoding, such as cp1252 or gb18030",
     )
+
+
+def filled_lines(file: File, encoding: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are not blank."""
+    return (line for line in numbered_lines(file, encoding) if line[1].strip())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnloom._core.hashing import stream_digest
 from turnloom._engine.settings import load_resources, settings_of
-from turnloom._output.manifest import Manifest
+from turnloom._output.manifest import Manifest, origins_in, requests_in
 from turnloom.errors import OutputError, SettingsError
 from turnloom.processing import Recipe
 
@@ -16,12 +16,11 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 def check_names(manifest: Manifest) -> None:
     """Refuse what turnloom never writes."""
-    recipe, sources = manifest["recipe"], [manifest, *manifest.get("sources", {}).values()]
+    recipe, sources = manifest["recipe"], requests_in(manifest)
     for name in [recipe["name"], *(source["corpus"]["name"] for source in sources if "sources" not in source)]:
         if ":" in str(name):
             raise _refusal(f"the code {name}")
-    entries = [entry for split in manifest["splits"].values() for entry in split.get("sources", {"": split}).values()]
-    files = [file["name"] for entry in entries for file in entry["inputs"]]
+    files = [file["name"] for _, entry in origins_in(manifest) for file in entry["inputs"]]
     for setting in _LOADED:
         value = recipe["settings"].get(setting)
         if value is not None and not isinstance(value, dict):
@@ -35,14 +34,12 @@ def check_names(manifest: Manifest) -> None:
 
 def check_are_its_files(manifest: Manifest, recipe: Recipe) -> None:
     """For a job that takes its files from the current folder, by the names that the manifest gives."""
-    for split in manifest["splits"].values():
-        for entry in split.get("sources", {"": split}).values():
-            for file in entry["inputs"]:
-                if not os.path.isfile(file["name"]):
-                    raise SettingsError(f"{file['name']} was not found in the current folder.")
-                with Path(file["name"]).open("rb") as stream:
-                    if stream_digest(stream) != file["xxh3"]:
-                        raise SettingsError(f"{file['name']} is not the file that this output was made from.")
+    for file in (file for _, entry in origins_in(manifest) for file in entry["inputs"]):
+        if not os.path.isfile(file["name"]):
+            raise SettingsError(f"{file['name']} was not found in the current folder.")
+        with Path(file["name"]).open("rb") as stream:
+            if stream_digest(stream) != file["xxh3"]:
+                raise SettingsError(f"{file['name']} is not the file that this output was made from.")
     load_resources(recipe)
     for setting in _LOADED:
         given = getattr(recipe, setting, None)

@@ -10,7 +10,7 @@ from huggingface_hub import DatasetCardData
 from turnloom._core.hashing import digest
 from turnloom._formats import format_named
 from turnloom._output.licences import licence_id
-from turnloom._output.manifest import Manifest
+from turnloom._output.manifest import Manifest, origins_in
 
 _COUNTED = ("rows read", "rows written", "skipped", "truncated")
 _PROVENANCE = {
@@ -64,7 +64,7 @@ def body(manifest: Manifest) -> str:
         *_table(["split", *_COUNTED], [[name, *_counts(split)] for name, split in manifest["splits"].items()]),
         *(
             f"{_PROVENANCE[split['provenance']].format(_text(name))}\n"
-            for name, split in _origins(manifest)
+            for name, split in origins_in(manifest)
             if "provenance" in split
         ),
         *(_sources(manifest) if "sources" in manifest else ()),
@@ -88,15 +88,6 @@ def body(manifest: Manifest) -> str:
     return "\n".join(lines)
 
 
-def _origins(manifest: Manifest) -> list[tuple[str, dict[str, Any]]]:
-    """The entries that say where rows came from: those of the splits, or in a mixture of their sources."""
-    return [
-        (f"{source} in {name}" if source else name, entry)
-        for name, split in manifest["splits"].items()
-        for source, entry in split.get("sources", {"": split}).items()
-    ]
-
-
 def _sources(manifest: Manifest) -> list[str]:
     listed = [
         [
@@ -112,7 +103,7 @@ def _sources(manifest: Manifest) -> list[str]:
     return [
         "## Sources",
         *_table(["source_index", "source", "corpus", "options", "weight", "licence"], listed),
-        *_table(["source", *_COUNTED], [[name, *_counts(entry)] for name, entry in _origins(manifest)])[1:],
+        *_table(["source", *_COUNTED], [[name, *_counts(entry)] for name, entry in origins_in(manifest)])[1:],
     ]
 
 

@@ -8,6 +8,12 @@ from turnloom._formats.trainers import DATASET_INFO, dataset_info, in_sharegpt, 
 from turnloom._output.folder import Folder
 from turnloom._output.shards import ShardPlan
 
+_COPIES = "llamafactory/"
+
+
+def is_its_file(path: str) -> bool:
+    return path == DATASET_INFO or path.startswith(_COPIES)
+
 
 def possible_files(plans: Sequence[ShardPlan]) -> list[str]:
     copies = [_copy_of(plan) for plan in _of_conversations(plans)]
@@ -36,4 +42,4 @@ def _of_conversations(plans: Sequence[ShardPlan]) -> list[ShardPlan]:
 
 
 def _copy_of(plan: ShardPlan) -> str:
-    return f"llamafactory/{plan.split}.jsonl"
+    return f"{_COPIES}{plan.split}.jsonl"

@@ -8,8 +8,8 @@ from typing import Any
 
 from turnloom._core.columns import Batch, Column, batch_rows
 from turnloom._core.counts import Kind
-from turnloom._formats import format_named
-from turnloom._formats.base import Format, StoredBlock
+from turnloom._formats import stored_format
+from turnloom._formats.base import StoredBlock
 from turnloom._io.hub import HubFiles
 from turnloom._io.network import cause_of, is_failed_request, remedy_for
 from turnloom._io.own_files import MANIFEST, WORK, entries_of
@@ -34,6 +34,7 @@ _SPLIT_KEYS: dict[str, Any] = {
     "unit": str | None,
     "packed": bool,
     "masks": dict,
+    "block_rows": int,
     **{kind.value: dict for kind in Kind},
 }
 
@@ -66,7 +67,9 @@ class Output:
                 raise OutputError(f"{where} was written by a later version of turnloom. Upgrade turnloom to open it.")
             self.manifest = manifest_of_format_2(self.as_stored) if version == 1 else self.as_stored
             _check_keys(self.manifest)
-            self.formats = {name: self._format(split) for name, split in self.manifest["splits"].items()}
+            self.formats = {
+                name: stored_format(self.manifest, split) for name, split in self.manifest["splits"].items()
+            }
             if not all(is_inside(path) and entry["xxh3"] for path, entry in entries_of(self.manifest).items()):
                 raise ValueError("a path leads out of the folder")
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
@@ -135,7 +138,7 @@ class Output:
         return None
 
     def blocks(self, split: str, shard: dict[str, Any]) -> list[StoredBlock]:
-        size = self.manifest["splits"][split].get("block_rows") or self.formats[split].block_rows
+        size = self.manifest["splits"][split]["block_rows"]
         starts = range(0, shard["rows"], size)
         offsets = [0, *shard.get("block_ends", [0] * len(starts))]
         return [
@@ -169,11 +172,19 @@ class Output:
             cause = "it is missing" if isinstance(error, FileNotFoundError) else str(error).partition("\n")[0]
             raise OutputError(f"{self.folder.name}/{path} cannot be read: {cause}. Copy or build it again.") from error
 
-    def _format(self, split: dict[str, Any]) -> Format:
-        columns = [Column(**entry | {"shape": tuple(entry["shape"])}) for entry in split["columns"]]
-        format = format_named(self.manifest["format"], self.manifest["compression"])
-        format.check_holds(columns)
-        return format(columns, split["widths"])
+
+def requests_in(manifest: Manifest) -> list[dict[str, Any]]:
+    """The entries that name a corpus: the manifest itself, and in a mixture each source."""
+    return [manifest, *manifest.get("sources", {}).values()]
+
+
+def origins_in(manifest: Manifest) -> list[tuple[str, dict[str, Any]]]:
+    """The entries that say where rows came from, with titles: those of the splits, or in a mixture of their sources."""
+    return [
+        (f"{source} in {name}" if source else name, entry)
+        for name, split in manifest["splits"].items()
+        for source, entry in split.get("sources", {"": split}).items()
+    ]
 
 
 def _check_keys(manifest: Manifest) -> None:
@@ -185,7 +196,7 @@ def _check_keys(manifest: Manifest) -> None:
     check(manifest, _KEYS)
     check(manifest["recipe"], _RECIPE_KEYS)
     check(manifest["recipe"]["settings"], {"seed": int})
-    for source in [manifest, *manifest.get("sources", {}).values()]:
+    for source in requests_in(manifest):
         check(source["corpus"], _CORPUS_KEYS)
     for split in manifest["splits"].values():
         check(split, _SPLIT_KEYS)

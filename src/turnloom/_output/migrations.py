@@ -24,6 +24,7 @@ from turnloom._engine.encoding import encode_batch, without_counts
 from turnloom._engine.message_marks import without_message_marks
 from turnloom._engine.sources import SplitSources
 from turnloom._engine.splits import SourceSplit
+from turnloom._formats import stored_format
 from turnloom.processing import _RECIPES, Chat
 from turnloom.processing.chat.fitting import OLDEST_DROPPED, TOO_LONG
 from turnloom.processing.chat.reading import TO_NOTHING
@@ -58,6 +59,8 @@ def manifest_of_format_2(old: Mapping[str, Any]) -> dict[str, Any]:
         split.setdefault("masks", _masks(name, split["columns"]) if name in _RECIPES else {})
         split.setdefault("unit", "ctx_id" if name == "cross-encoder" else None)
         split["packed"] = settings.get("packing") is True and "position_ids" in names
+        # The earliest manifests do not give the rule by which their shards were written.
+        split.setdefault("block_rows", min(max((16 << 20) // stored_format(manifest, split).row_bytes, 1), 8192))
     return manifest
 
 

@@ -17,6 +17,7 @@ from turnloom._core.packed import MASK_GUARD
 from turnloom._core.ragged import Array, offsets_of, run_starts
 from turnloom._core.recipe import SideFiles
 from turnloom._formats.base import StoredBlock
+from turnloom._output import llama_factory
 from turnloom._output.manifest import CARD, SKIPPED, Output
 from turnloom._training.feeds import Block, Feed, Place
 from turnloom._training.grouping import shuffled_runs
@@ -64,7 +65,8 @@ class FinishedFeed(Feed):
             with self._output.folder.open(path) as source:
                 shutil.copyfileobj(source, sink)
 
-        return {path: partial(copy, path) for path in self._output.manifest["files"] if path not in (CARD, SKIPPED)}
+        paths = (path for path in self._output.manifest["files"] if path not in (CARD, SKIPPED))
+        return {path: partial(copy, path) for path in paths if not llama_factory.is_its_file(path)}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": None, "_cursor": None}

@@ -3,31 +3,21 @@
 import json
 import logging
 import warnings
-from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import datasets
 import transformers
 from torch.optim.lr_scheduler import LambdaLR
 from transformers.trainer_utils import get_last_checkpoint
 
-from turnloom._core.recipe import Recipe
-from turnloom._engine.collating import as_tensors
 from turnloom._training.model_fit import (
-    check_batch,
-    check_columns,
-    check_tokenizer,
-    check_widths,
-    parameters_of,
     unwrapped,
 )
-from turnloom._training.packing_check import check_model, check_set_up
 from turnloom._training.stream import Stream
+from turnloom._training.trainer_checks import CheckedTrainer
 from turnloom._training.trainer_loaders import EvaluationLoader, TrainingLoader
-from turnloom._training.tree_attention import attending_to_ancestors
-from turnloom.errors import SettingsError, StateError
+from turnloom.errors import StateError
 from turnloom.models._base import MpcBertModel
 
 _STATE_FILE = "turnloom_stream.json"
@@ -47,13 +37,8 @@ _IDLE = {
     "padding_free": "packing of the recipe",
 }
 
-if TYPE_CHECKING:
-    _Base = transformers.Trainer
-else:
-    _Base = object
 
-
-class StreamMixin(_Base):  # type: ignore[misc, valid-type]
+class StreamMixin(CheckedTrainer):
     """Lets a subclass of `transformers.Trainer` take a `Stream` as its `train_dataset` or `eval_dataset`.
 
     The stream makes the batches. Its state goes into each checkpoint, and resuming reads no batch twice.
@@ -64,10 +49,8 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
     """
 
     eval_dataset: Any
-    compute_metrics: Any
     _resumed_steps: int | None = None
     _repeated_steps = 0  # of a resumed epoch that starts again
-    _awaits_probe = _awaits_batch = _has_trees = False
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         given = dict(zip(_ARGUMENTS, arguments, strict=False)) | options
@@ -131,18 +114,6 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
         if not isinstance(test_dataset, Stream):
             return super().get_test_dataloader(test_dataset)
         return EvaluationLoader(test_dataset, self._columns_of(test_dataset), in_order=True)
-
-    def training_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
-        """Take a step, once the model is known to suit packed rows."""
-        with self._attention(model):
-            self._probe(model, inputs)
-            return super().training_step(model, inputs, *arguments, **options)
-
-    def prediction_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
-        """The same for a step of an evaluation."""
-        with self._attention(model):
-            self._probe(model, inputs)
-            return super().prediction_step(model, inputs, *arguments, **options)
 
     def evaluate(self, eval_dataset: Any = None, *arguments: Any, **options: Any) -> Any:
         """Evaluate, as `transformers.Trainer` does."""
@@ -214,69 +185,6 @@ class StreamMixin(_Base):  # type: ignore[misc, valid-type]
 
     def _step_rows(self, stream: Stream) -> int:
         return int(stream.batch_size * stream.world_size * self.args.gradient_accumulation_steps)
-
-    def _columns_of(self, stream: Stream) -> list[str]:
-        """Those for the model, once the stream is known to suit this run."""
-        names = stream.column_names
-        self._check_ranks(stream)
-        if stream.is_packed:
-            check_set_up(getattr(self.model, "config", None), stream, stream is self.train_dataset, self.get_cp_size())
-            self._awaits_probe, self._has_trees = True, self._has_trees or stream.has_trees
-        self._adopt_rows(names, stream.recipe)
-        if stream.is_text:
-            raise SettingsError("These rows are text, which a trainer tokenizes itself. Give it turnloom.prepare's.")
-        taken = parameters_of(self.model)
-        if not self.args.remove_unused_columns or taken.isdisjoint(names):  # as with forward(self, **batch)
-            return names
-        kept = {*taken, *self.label_names, "labels", *["position_ids"] * stream.is_packed}
-        return [name for name in names if name in kept]
-
-    def _adopt_rows(self, columns: Collection[str], recipe: Recipe | None) -> None:
-        """Refuse those that the model cannot take. A model of ours also says how they are scored."""
-        if type(self).compute_loss is transformers.Trainer.compute_loss:  # another may rename or reshape them
-            check_columns(self.model, columns)
-            check_tokenizer(self.model, recipe)
-            self._awaits_batch = True
-        if isinstance(model := unwrapped(self.model), MpcBertModel):
-            self.label_names = self.args.label_names or model.label_columns(columns)
-            self.compute_metrics = self.compute_metrics or model.metric
-
-    def _get_dataloader(self, dataset: Any, *arguments: Any, **options: Any) -> Any:
-        """For rows that were prepared. With a collator of the user's own, any columns may be right."""
-        is_ours = isinstance(unwrapped(self.model), MpcBertModel)
-        if (columns := getattr(dataset, "column_names", None)) and (is_ours or self._has_default_collator):
-            self._adopt_rows(columns, None)
-            self._signature_columns = None  # which lists the labels of the rows before
-            if is_ours and self._has_default_collator:  # that of transformers renames label_ids, and wants lists of it
-                self.data_collator = as_tensors
-            elif self.data_collator is transformers.default_data_collator:
-                check_widths(dataset, parameters_of(self.model))
-        return super()._get_dataloader(dataset, *arguments, **options)
-
-    def _check_ranks(self, stream: Stream) -> None:
-        if self.get_sp_size() > 1:
-            raise SettingsError(
-                "DeepSpeed's sequence parallelism deals batches out by itself, and would repeat a stream's rows. "
-                "Give this trainer the Dataset that turnloom.prepare returns."
-            )
-        replicas = self.args.world_size // (self.get_tp_size() * self.get_cp_size())
-        if (ranks := stream.world_size) != replicas:
-            raise SettingsError(
-                f"The stream is shared by {ranks} ranks, and this run has {replicas} copies of the model. Leave rank "
-                "and world_size out, or where a model spans several ranks, give those of the data-parallel group."
-            )
-
-    def _attention(self, wrapped: Any) -> AbstractContextManager[None]:
-        return attending_to_ancestors(self.model, wrapped) if self._has_trees else nullcontext()
-
-    def _probe(self, model: Any, inputs: Any) -> None:
-        """At the first step, since only then is a sharded model ready to run, and on all ranks at once."""
-        if self._awaits_batch:
-            check_batch(self.model, inputs)
-            self._awaits_batch = False
-        if self._awaits_probe:
-            check_model(model, self._prepare_inputs(inputs), self.accelerator.mixed_precision != "no", self._has_trees)
-            self._awaits_probe = False
 
 
 class Trainer(StreamMixin, transformers.Trainer):  # type: ignore[misc]

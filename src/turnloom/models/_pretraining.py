@@ -13,7 +13,7 @@ from turnloom.models._base import MpcBertModel, MpcBertOutput
 from turnloom.models._checkpoints import copy_layers, head_of
 from turnloom.models._heads import Pointers, TurnPairs, Words, at
 from turnloom.models._rows import taking
-from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES
+from turnloom.processing.mpc_bert.views import ALL_ISS_LABELS, POINTERS, SEQUENCES, VIEWS
 
 _Batch = dict[str, Tensor]
 
@@ -29,7 +29,7 @@ _MARKS = {
     "snd": "next_thread_labels",
 }
 _COLUMNS = [
-    *(f"{kind}_{view}" for view in ("mlm_nsp", "ar_msr_pcd", "msur", "snd") for kind in SEQUENCES),
+    *(f"{kind}_{view}" for view in VIEWS for kind in SEQUENCES),
     *(f"masked_{name}_{kind}" for name in ("lm", "sur") for kind in ("positions", "ids")),
     *(f"{name}_{kind}" for name in ("adr_recog", "masked_sr") for kind in ("positions", "labels")),
     *("cls_positions", ALL_ISS_LABELS, *POINTERS, *_MARKS.values()),
