@@ -61,7 +61,7 @@ class BiEncoder(Recipe):
 
     def encode(self, batch: pa.Table) -> dict[str, Any]:
         found = Responses.of(batch, self.input_split, grounding=self.grounding, predict=self.predict)
-        others = found.turns.only(~np.isin(found.turns.values, found.answered.values))
+        others = found.turns.only(~found.is_answered)
         kept = others.tail(self.max_utr_num - 2)
         newest_first = kept.values[(kept.offsets[:-1] + kept.offsets[1:] - 1)[kept.rows] - np.arange(len(kept.values))]
         chosen = Ragged.join(found.answered, found.grounding, Ragged(newest_first, kept.offsets))

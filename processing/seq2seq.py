@@ -102,7 +102,7 @@ def _cut(tokens: Ragged, room: Any) -> Ragged:
 
 def _fitted(found: Responses, lines: Ragged, room: Any) -> Ragged:
     """The turn that is answered, and as many of the latest as fit whole. If that is too long, it keeps its start."""
-    turns, is_answered = found.turns, np.isin(found.turns.values, found.answered.values)
+    turns, is_answered = found.turns, found.is_answered
     sizes = lines.lengths[turns.values] * ~is_answered
     totals = np.cumsum(sizes)
     from_here = totals[turns.offsets[1:][turns.rows] - 1] - totals + sizes

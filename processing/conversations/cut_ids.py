@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from turnloom._core.arrow import STRING, joined, matches
 from turnloom._core.ragged import Array, Ragged, is_text, nest, numbers, one_chunk
 
-_PATTERN = r"^\d{1,10}:\d{1,10}(-\d{1,10})+$"
+_PATTERN = r"^\d{1,10}:\d{1,10}(-\d{1,10})*$"
 _CHATS = 1 << 32  # what is above that numbers a group of files
 
 

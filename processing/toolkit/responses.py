@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from turnloom._core.arrow import STRING, joined, matches, replaced, text_lengths, with_columns
 from turnloom._core.counts import skipped
-from turnloom._core.inputs import is_given, numbered_by, optional_texts, parents_of, per_turn, read_texts
-from turnloom._core.ragged import Array, Ragged, nest, numbers, one_chunk
+from turnloom._core.inputs import is_given, numbered_by, parents_of, per_turn, read_texts
+from turnloom._core.ragged import Array, Ragged, numbers, one_chunk, spans
 from turnloom._core.recipe import SOURCE_ROW, SplitInfo
-from turnloom._core.roles import NO_TEXT, NO_WORDS, SYSTEM_ROLES, Message, without_address
+from turnloom._core.roles import NO_TEXT, NO_WORDS, SYSTEM_ROLES, without_address
 from turnloom.processing._shared.grounding import GROUNDING, GROUNDING_COLUMNS
 from turnloom.processing._shared.offered import offered_rows
 from turnloom.processing._shared.rounds import stripped
+from turnloom.processing.conversations.examples import CONTEXT_TURNS
 from turnloom.processing.toolkit.objects import read_messages
 
 
@@ -66,33 +67,41 @@ class Responses:
         """
         unused = [] if grounding else [name for name in GROUNDING_COLUMNS if name in batch.column_names]
         rows = batch.drop_columns(unused)
-        rows = offered_rows(_with_open_replies(rows) if predict else _reply_by_reply(rows), split, wants_negatives=True)
+        rows = offered_rows(_with_open_replies(rows) if predict else rows, split, wants_negatives=True)
         said, turns = read_texts(rows, "utterances", 1)
-        said, sizes = stripped(said), turns.lengths
+        said, sizes, sources = stripped(said), turns.lengths, numbers(pc.index_in(rows[SOURCE_ROW], batch["index"]))
         speakers, addressees = (per_turn(rows, name, sizes) for name in ("speakers", "addressees"))
-        is_last = turns.places == sizes[turns.rows] - 1
-        is_shown = ~is_last & (text_lengths(said) > 0)
-        context = turns.only(is_shown)
-        parents = turns.only(is_shown & (turns.places == _last(parents_of(rows, sizes))[turns.rows]))
+        ends = _reply_ends(batch.select(["index"]) if predict else batch, sources, sizes)
+        own = ends.rows  # each response's row
+        # An earlier reply sees only so many turns, or they would grow with the square of a long conversation.
+        seen = np.where(ends.values < sizes[own], np.minimum(ends.values, CONTEXT_TURNS), ends.values)
+        window = Ragged.from_lengths(spans(turns.offsets[own] + ends.values - seen, seen), seen)
+
+        def of_response(values: Array) -> Array:
+            return _last(replace(window, values=values[window.values]))
+
+        context = window.head(seen - 1)
+        context = context.only(text_lengths(said)[context.values] > 0)
+        links = of_response(parents_of(rows, sizes).values)
+        parents = context.only(turns.places[context.values] == links[context.rows])
         answered = Ragged.where(parents.lengths > 0, parents, context.tail(1))
 
         given = [one_chunk(rows[name]) for name in GROUNDING if name in rows.column_names]
         lines = pa.concat_arrays([joined("speaker ", speakers.values, ": ", said), *given])
-        places = np.arange(len(said), len(lines)).reshape(len(given), len(rows)).T.ravel()
-        grounds = Ragged.from_lengths(places, np.full(len(rows), len(given)))
-        addressed = _last(
-            addressees
-            if "addressees" in rows.column_names
-            else replace(parents, values=speakers.values[parents.values])
-        )
+        places = np.arange(len(said), len(lines)).reshape(len(given), len(rows)).T[own].ravel()
+        grounds = Ragged.from_lengths(places, np.full(len(own), len(given)))
+        if "addressees" in rows.column_names:
+            addressed = of_response(addressees.values)
+        else:
+            addressed = _last(replace(parents, values=speakers.values[parents.values]))
         whom = pc.if_else(addressed > 0, joined(" to speaker ", addressed), pa.scalar("", STRING))
 
-        texts = said.take(pa.array(turns.offsets[1:] - 1, mask=sizes == 0)).fill_null("")
+        texts = said.take(pa.array(_last(window), mask=seen == 0)).fill_null("")
         texts = replaced(texts, matches(texts, "^@"), without_address)
         is_unread = numbers(pc.equal(said, NO_TEXT))
-        of_response = {
-            skipped("false response"): numbers(rows["label"]) == 0,
-            skipped("no reply"): ~numbers(rows["has_reply"]) | matches(texts, NO_WORDS),
+        faults = {
+            skipped("false response"): numbers(rows["label"])[own] == 0,
+            skipped("no reply"): ~numbers(rows["has_reply"])[own] | matches(texts, NO_WORDS),
         }
         has_context = context.sums(~is_unread[context.values]) > 0
         return cls(
@@ -101,34 +110,29 @@ class Responses:
             grounds.only(text_lengths(lines)[places] > 0),
             context,
             answered,
-            joined("speaker ", _last(speakers), whom, ":"),
-            numbers(pc.index_in(rows[SOURCE_ROW], batch["index"])),
-            numbered_by(rows, "thread"),
-            {SOURCE_ROW: numbers(rows[SOURCE_ROW]), skipped("no context"): ~has_context}
-            | ({} if predict else of_response),
+            joined("speaker ", of_response(speakers.values), whom, ":"),
+            sources[own],
+            numbered_by(rows, "thread")[own],
+            {SOURCE_ROW: numbers(rows[SOURCE_ROW])[own], skipped("no context"): ~has_context}
+            | ({} if predict else faults),
         )
 
-
-def _reply_by_reply(batch: pa.Table) -> pa.Table:
-    """A conversation with a model is one row. Each of its earlier replies gets a copy that ends there."""
-    if not is_given(batch, "messages").any():
-        return batch
-    said, turns = optional_texts(batch, "utterances")
-    sizes = turns.lengths
-    ends = Ragged.from_lists(list(map(_reply_ends, read_messages(batch, "messages"), sizes.tolist())))
-    if len(ends.values) == len(batch):
-        return batch
-    kept = turns.take(ends.rows).head(ends.values)
-    links = {"speakers", "addressees", "reply_to"}.intersection(batch.column_names)
-    cut = {name: per_turn(batch, name, sizes).take(ends.rows).head(ends.values).to_arrow() for name in links}
-    return with_columns(batch.take(ends.rows), utterances=nest(said.take(kept.values), kept.offsets), **cut)
+    @property
+    def is_answered(self) -> Array:
+        """A flag for each value of `turns`."""
+        return np.asarray(self.turns.values == _last(self.answered)[self.turns.rows])
 
 
-def _reply_ends(messages: list[Message], turns: int) -> list[int]:
-    """Where the messages are not the row's turns, only its last turn is known to be a response."""
-    said = (own for own in messages if own["role"] not in SYSTEM_ROLES)
-    ends = [at for at, own in enumerate(said, 1) if at > 1 and own["role"] == "assistant" and own.get("weight") != 0]
-    return ends if ends[-1:] == [turns] else [turns]
+def _reply_ends(batch: pa.Table, sources: Array, sizes: Array) -> Ragged:
+    """For each row, the number of its turns up to each response. `sources` are its rows in the batch."""
+    has_roles = (is_given(batch, "messages") & ~is_given(batch, "histories"))[sources]
+    ends, messages = [[size] for size in sizes.tolist()], read_messages(batch, "messages") if has_roles.any() else []
+    for row in np.flatnonzero(has_roles):
+        said = enumerate((own for own in messages[sources[row]] if own["role"] not in SYSTEM_ROLES), 1)
+        found = [at for at, own in said if at > 1 and own["role"] == "assistant" and own.get("weight") != 0]
+        if found[-1:] == ends[row]:  # or the messages are not the row's turns
+            ends[row] = found
+    return Ragged.from_lists(ends)
 
 
 def _with_open_replies(batch: pa.Table) -> pa.Table:

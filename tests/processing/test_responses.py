@@ -4,6 +4,7 @@ import ast
 import importlib
 import json
 
+import datasets
 import pytest
 import torch
 import transformers
@@ -272,3 +273,11 @@ def test_each_reply_of_a_model_that_has_the_loss_is_a_response(tmp_path):
     first = recipe.tokens.decode(turnloom.prepare(talks, recipe)[0]["input_ids"])
     assert first == "system: Be kind. speaker 1: a speaker 2 to speaker 1:</s>"
     assert len(turnloom.prepare(talks, turnloom.BiEncoder(predict=True))) == len(talks)
+
+
+def test_the_earlier_replies_of_a_long_conversation_see_only_its_latest_turns():
+    said = [{"role": ("user", "assistant")[at % 2], "content": f"t{at}"} for at in range(100)]
+    talks = turnloom.from_dataset(datasets.Dataset.from_dict({"messages": [said]}))
+    pairs = turnloom.prepare(talks, turnloom.BiEncoder(max_utr_num=200))
+    assert pairs["positive"][:] == [f"t{at}" for at in range(1, 100, 2)]
+    assert [own.count("t") for own in pairs["anchor"]] == [*(min(at, 63) for at in range(1, 99, 2)), 99]

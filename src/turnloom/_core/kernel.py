@@ -39,7 +39,8 @@ class _MendingCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # the allocator, which is all that a compiled kernel links to
         try:
-            return self._load_overload(signature, context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(signature, context)
         except (EOFError, pickle.UnpicklingError):
             logging.getLogger("turnloom").warning("A kernel in %s is damaged, so it is made again.", self.cache_path)
             self.flush()
